@@ -106,6 +106,10 @@ def test_fixed_adds_to_pyhfs_and_overrides_it(model, data):
     assert (fit.params["mu"], fit.params["held"], fit.params["level"][1]) == (0.5, 1.0, 1.0)
 
 
+def test_fixing_a_whole_array_overrides_the_element_that_pyhf_fixes(model, data):
+    assert list(model.fit(data, fixed={"level": [0.9, 1.1]}).params["level"]) == [0.9, 1.1]
+
+
 def test_a_batch_keeps_what_pyhf_fixes_and_stops_on_its_bound():
     """With the background held at 10, the signal is what is left of the count."""
     samples = [sample("s", [4.0], modifier("mu", "normfactor")), sample("b", [10.0], modifier("held", "normfactor"))]

@@ -42,7 +42,10 @@ class PyhfModel(Model):
         return super().fit_batch(data, **self._with_fixed(options))
 
     def _with_fixed(self, options: dict[str, Any]) -> dict[str, Any]:
-        return options | {"fixed": {**self._fixed, **(options.get("fixed") or {})}}
+        given = options.get("fixed") or {}
+        # An element's label would override the user's value for its whole array.
+        kept = {label: value for label, value in self._fixed.items() if label.rpartition("[")[0] not in given}
+        return options | {"fixed": {**kept, **given}}
 
 
 class Likelihood:
