@@ -12,7 +12,7 @@ _EXTRAS = {
 }
 
 
-def require(module: str, purpose: str = "This feature") -> ModuleType:
+def require(module: str, purpose: str) -> ModuleType:
     """Import `module`, or say how to install it: `require("matplotlib.pyplot", "Plotting")`."""
     package = module.partition(".")[0]
     try:

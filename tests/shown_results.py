@@ -56,6 +56,12 @@ EVERY = [(kind, batch) for batch in (False, True) for kind in ("fit", *_MAKERS) 
 
 
 @cache
+def ungrouped():
+    """A batch whose means are 5, 6, 7 and 8."""
+    return MODEL.fit_batch({"x": X + np.arange(4)[:, None], "y": np.tile(-X, (4, 1))})
+
+
+@cache
 def result(kind, batch):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", jl.FitWarning)

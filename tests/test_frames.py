@@ -1,6 +1,7 @@
 """`to_frame`."""
 
 import datetime
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
-from shown_results import AWKWARD, EVERY, SITES, TIMES, Z, result
+from shown_results import AWKWARD, EVERY, SITES, TIMES, Z, result, ungrouped
 
 import jaxlik as jl
 
@@ -46,6 +47,18 @@ def test_a_fit_has_a_row_for_each_data_set_and_label():
     assert_allclose(frame["stderr"], [0.5] * 4 + [np.nan] * 2)
     frame.loc[0, "estimate"] = 0.0  # the frame is the user's own
     assert result("fit", True).params["mu"][0] == pytest.approx(6)
+
+
+def test_a_selection_says_which_data_sets_it_holds():
+    whole = ungrouped()
+    assert "original_data_set" not in whole.to_frame()
+    selection = whole[whole.params["mu"] > 5.5][::-2]
+    for shown in (selection, selection.confint("mu", method="wald")):
+        frame = shown.to_frame()[:: 2 if shown is selection else 1]
+        assert frame[["data_set", "original_data_set"]].to_numpy().tolist() == [[0, 3], [1, 1]]
+        assert_allclose(frame["estimate"], [8, 6])
+        assert re.findall(r"^(\w+): (?:mu|label|target)", str(shown), re.MULTILINE) == ["original_data_set", "3", "1"]
+    assert list(result("fit", True)[1:].to_frame().columns[:3]) == ["data_set", "site", "label"]
 
 
 def test_nested_parameters_keep_the_order_that_they_were_written_in():

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from numpy.testing import assert_allclose
 from scipy.stats import norm
-from shown_results import AWKWARD, EVERY, TIMES, Z, result
+from shown_results import AWKWARD, EVERY, TIMES, Z, result, ungrouped
 
 import jaxlik as jl
 
@@ -69,6 +69,22 @@ def test_each_piece_of_a_region_is_shaded_and_failed_points_are_marked():
 def test_a_batch_of_profiles_names_every_group():
     assert {"_north", AWKWARD, "south (INVALID)", "site"} <= words(result("profile", True).plot())
     assert "site: _north" in words(result("profile", True).plot(data_sets=1))
+
+
+def test_the_profiles_of_some_data_sets_keep_their_numbers():
+    whole, options = ungrouped(), {"kind": "profiles", "targets": "mu"}
+    assert "data set: 2" in words(whole.plot(data_sets=2, **options))
+    assert "original_data_set: 3" in words(whole[1:].plot(data_sets=2, **options))
+
+
+def test_a_fit_plots_the_labels_that_confint_takes():
+    def logpdf(params, r):
+        return -50 * (params["R"][0, 1] - r) ** 2
+
+    model = jl.Model(logpdf, {"R": np.eye(2)}, constraints={"R": jl.correlation}, names={"R": ["a", "b"]})
+    batch = model.fit_batch(np.array([0.2, 0.4]))
+    for targets in (None, "R", ["R[0, 1]", "R[b,a]"]):
+        assert [ax.get_xlabel() for ax in batch.plot(targets=targets)] == ["R[a,b]", "R[b,a]"]
 
 
 def test_nuisance_parameters_along_a_profile():

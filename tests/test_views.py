@@ -218,7 +218,7 @@ def test_a_broken_library_keeps_its_own_error(tmp_path, monkeypatch):
     (tmp_path / "half_installed.py").write_text("import its_missing_part\n")
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(ImportError, match="No module named 'its_missing_part'"):
-        require("half_installed")
+        require("half_installed", "This test")
 
 
 def test_views_load_no_optional_library():

@@ -1,4 +1,7 @@
-"""Results as text, HTML, data frames and plots. Everything here reads only their public attributes."""
+"""Results as text, HTML, data frames and plots.
+
+Only `reading.DataSets` looks behind their public attributes.
+"""
 
 from typing import Any
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxlik.display.reading import EXPECTED, DataSets, IntervalRows, for_kind, null_values
+from jaxlik.display.reading import LIMITS, DataSets, IntervalRows, all_limits, for_kind, null_values
+from jaxlik.interface.asking import require_choice
 from jaxlik.interface.fit import Fit
 from jaxlik.optional import require
 from jaxlik.results.base import Result
@@ -25,8 +26,7 @@ _BACKENDS = ("pandas", "polars", "pyarrow")
 
 
 def frame_of(result: Result, backend: str) -> Any:
-    if backend not in _BACKENDS:
-        raise ValueError(f"`backend` is {backend!r}, but must be one of {', '.join(map(repr, _BACKENDS))}.")
+    require_choice("backend", backend, _BACKENDS)
     library = require(backend, "`to_frame`")
     import narwhals.stable.v2 as nw
 
@@ -40,7 +40,7 @@ def frame_of(result: Result, backend: str) -> Any:
 
 def _keys(sets: DataSets, columns: Columns) -> Columns:
     keys = {"data_set": np.arange(sets.count)} if sets.batch else {}
-    for name, values in sets.groups.items():
+    for name, values in sets.keys.items():
         name = str(name)
         while name in columns or name in keys:
             name = f"group_{name}"
@@ -125,12 +125,12 @@ def _intervals(result: Interval | Intervals) -> tuple[DataSets, Columns]:
 
 def _limit(limit: UpperLimit) -> tuple[DataSets, Columns]:
     sets = DataSets(limit.fit)
-    status = np.column_stack([sets.first(limit.status), sets.first(limit.expected_status)])
+    values, status = all_limits(limit, sets)
     observed = np.arange(status.shape[1]) == 0
     return sets, {
         "target": limit.name,
-        "kind": _words(["observed", *(f"expected {band}" for band in EXPECTED)]),
-        "limit": np.column_stack([sets.first(limit.observed), sets.first(limit.expected)]),
+        "kind": _words(LIMITS),
+        "limit": values,
         "status": _statuses(status, End),
         "error": None if limit.error is None else np.where(observed, sets.each(limit.error)[:, None], np.nan),
         "failed": _per_set(sets, limit.failed),

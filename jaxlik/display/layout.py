@@ -97,5 +97,5 @@ def in_which(sets: DataSets, trouble: np.ndarray) -> str:
     if not sets.batch:
         return ""
     (rows,) = np.nonzero(trouble.reshape(sets.count, -1).any(axis=1))
-    names = (f"[{sets.name(row)}]" if len(sets.groups) > 1 else sets.name(row) for row in rows)
+    names = (f"[{sets.name(row)}]" if len(sets.keys) > 1 else sets.name(row) for row in rows)
     return f" in {counted(len(rows), 'data set')} ({some_of(names, len(rows))})"

@@ -1,23 +1,25 @@
 """Results in one layout, single or batch: plain arrays with the data sets on the first axis."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import jax
 import numpy as np
 
+from jaxlik.interface.targets import resolve_many
 from jaxlik.objective import precision
 from jaxlik.parameters.layout import take_apart
 from jaxlik.results.base import Result
 from jaxlik.results.comparison import Comparison
 from jaxlik.results.hypothesis import Test
 from jaxlik.results.intervals import Interval, Intervals
+from jaxlik.results.limit import UpperLimit
 from jaxlik.status import Status
 
 MANY_LABELS = 500  # beyond this a fit keeps no Hessian, so standard errors are costly and not computed for show
 
-EXPECTED = ("-2 sigma", "-1 sigma", "median", "+1 sigma", "+2 sigma")
+LIMITS = ("observed", *(f"expected {band}" for band in ("-2 sigma", "-1 sigma", "median", "+1 sigma", "+2 sigma")))
 
 _METHODS = {
     "profile": "profile likelihood",
@@ -48,16 +50,16 @@ class DataSets:
         self.fit = fit
         self.batch = np.ndim(fit.status) > 0
         self.count = len(fit) if self.batch else 1
-        self.groups = (fit.groups or {}) if self.batch else {}
+        self.keys = _keys_of(fit) if self.batch else {}
+        self.heading = ", ".join(map(str, self.keys)) or "data set"
         self.total = self.count
-        self._positions: Sequence[int] = range(self.count)
 
     def part(self, rows: np.ndarray) -> "DataSets":
         """Some of a batch, which keep their names and know its `total`."""
         if not self.batch:
             return self
         part = DataSets(self.fit[rows])
-        part.total, part._positions = self.total, rows.tolist()
+        part.total, part.heading = self.total, self.heading
         return part
 
     def first(self, value: Any) -> np.ndarray:
@@ -76,13 +78,26 @@ class DataSets:
         ]
         return self.first(np.concatenate(leaves, axis=-1))
 
-    @property
-    def heading(self) -> str:
-        return ", ".join(map(str, self.groups)) or "data set"
+    def find(self, label: str) -> list[int]:
+        """Positions in `fit.labels`; a bare name means all its elements."""
+        return self.fit._problem.space.labels.find(label).tolist()
+
+    def free_labels(self) -> tuple[str, ...]:
+        """Those that `confint` takes by default: neither fixed, nor made constant by a constraint."""
+        with precision.float64():
+            return resolve_many(self.fit._problem, None).names
 
     def name(self, row: int | np.integer) -> str:
-        """Its group keys, or else its position."""
-        return ", ".join(_key(keys[row]) for keys in self.groups.values()) or str(self._positions[int(row)])
+        """Its keys, or else its position."""
+        return ", ".join(_key(keys[row]) for keys in self.keys.values()) or str(row)
+
+
+def _keys_of(batch: Any) -> dict[str, np.ndarray]:
+    """What identifies each data set, however it was selected: its group, or its position in the whole batch."""
+    if batch.groups is not None:
+        return batch.groups
+    rows = batch._problem.sample.rows
+    return {} if rows is None else {"original_data_set": rows}
 
 
 def _key(key: Any) -> str:
@@ -135,6 +150,12 @@ def null_values(test: Test, sets: DataSets) -> dict[str, np.ndarray]:
         for name, value in values.items()
         for element, column in enumerate(value.reshape(sets.count if own else 1, -1).T)
     }
+
+
+def all_limits(limit: UpperLimit, sets: DataSets) -> tuple[np.ndarray, np.ndarray]:
+    """The values and the statuses, each (data sets, `LIMITS`)."""
+    values = np.column_stack([sets.first(limit.observed), sets.first(limit.expected)])
+    return values, np.column_stack([sets.first(limit.status), sets.first(limit.expected_status)])
 
 
 def excess_aic(comparison: Comparison, sets: DataSets) -> np.ndarray:

@@ -22,7 +22,8 @@ class Result:
     def to_frame(self, *, backend: str = "pandas") -> Any:
         """A tidy table with every number in full, and statuses as words.
 
-        A batch starts with the column `data_set`, and then the keys that it was grouped by.
+        A batch starts with the column `data_set`, and then the keys that it was grouped by. A selection
+        from a batch without groups has `original_data_set` instead: the position in the whole batch.
 
         Args:
             backend: `"pandas"`, `"polars"` or `"pyarrow"`.

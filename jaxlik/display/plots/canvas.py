@@ -1,7 +1,7 @@
 """Axes, panels and words, as every plot needs them."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,8 @@ from matplotlib import rcParams
 from matplotlib.axes import Axes
 from scipy.special import chdtri
 
-from jaxlik.display.reading import DataSets
 from jaxlik.display.text import printable
-from jaxlik.status import Status
+from jaxlik.interface.asking import critical_root
 
 TROUBLE = "#d62728"
 GUIDE: dict[str, Any] = {"color": "0.5", "linewidth": 0.9}  # grey shows on light and on dark
@@ -121,11 +120,6 @@ def entry(words: str) -> str:
     return (" " if words.startswith("_") else "") + printable(words)
 
 
-def styled(sets: DataSets, row: int, style: dict[str, Any]) -> dict[str, Any]:
-    """The user's line style, labelled by data set in a batch."""
-    return {"label": entry(flagged_name(sets, row)), **style} if sets.batch else style
-
-
 def mark_failed(ax: Axes, values: np.ndarray) -> None:
     """Along the foot of the axes."""
     mark(ax, values, np.zeros(len(values)), "failed", transform=ax.get_xaxis_transform(), **FAILED)
@@ -135,42 +129,8 @@ def ink() -> Any:
     return rcParams["text.color"]
 
 
-def chosen(sets: DataSets, data_sets: Any, limit: int) -> np.ndarray:
-    """The positions of the data sets to draw: by default the first `limit`."""
-    if data_sets is None:
-        return np.arange(min(sets.count, limit))
-    if not sets.batch:
-        raise ValueError("`data_sets` chooses from a batch, but this is a single data set. Leave it out.")
-    rows = np.atleast_1d(np.arange(sets.count)[data_sets if isinstance(data_sets, slice) else np.asarray(data_sets)])
-    if not rows.size:
-        raise ValueError("`data_sets` chooses no data set. Give a position, a list of them, a slice or a mask.")
-    return rows
-
-
-def say_chosen(ax: Axes, sets: DataSets, rows: np.ndarray) -> None:
-    """Which data sets are drawn; or for a single fit, any trouble that it is in."""
-    if sets.batch and len(rows) == 1:
-        remark(ax, f"{sets.heading}: {flagged_name(sets, rows[0])}")
-    elif len(rows) < sets.total:
-        remark(ax, f"{len(rows):,} of {sets.total:,} data sets")
-    elif not sets.batch and sets.fit.status > Status.AT_BOUND:
-        remark(ax, f"the fit is {sets.fit.status.name}")
-
-
-def flagged_name(sets: DataSets, row: int) -> str:
-    """Of one data set in a batch, with the status of its fit if that is in trouble."""
-    status = Status(sets.fit.status[row])
-    return sets.name(row) + (f" ({status.name})" if status > Status.AT_BOUND else "")
-
-
-def require_kind(kind: str, kinds: Collection[str]) -> None:
-    if kind not in kinds:
-        raise ValueError(f"`kind` is {kind!r}. Here it must be one of {', '.join(map(repr, kinds))}.")
-
-
 def critical_value(level: float, df: int) -> float:
-    if not 0 < level < 1:
-        raise ValueError(f"`level` is {level!r}, but must be a probability between 0 and 1, such as 0.95.")
+    critical_root(level)  # refuses what is not a probability
     return float(chdtri(df, 1 - level))
 
 

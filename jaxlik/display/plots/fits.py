@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxlik.display.plots import canvas, joint
-from jaxlik.display.plots.profiles import MOST_CURVES, draw_profile, find_labels
+from jaxlik.display.plots import canvas, choosing, joint
+from jaxlik.display.plots.profiles import draw_profile
 from jaxlik.display.reading import DataSets
+from jaxlik.interface.asking import require_choice
 from jaxlik.interface.fit import Fit
 from jaxlik.results.maxima import Maxima
 
@@ -20,23 +21,24 @@ def plot_fit(fit: Fit, ax: Any, *, kind: str | None = None, targets: Any = None,
     kinds = {"profiles": _plot_profiles, "corner": _plot_corner} | (
         {"histograms": _plot_histograms} if sets.batch else {}
     )
-    canvas.require_kind(kind, kinds)
-    return kinds[kind](sets, ax, _named(fit, targets), **options)
+    require_choice("kind", kind, kinds)
+    return kinds[kind](sets, ax, _named(sets, targets), **options)
 
 
-def _named(fit: Fit, targets: Any) -> dict[str, Any]:
+def _named(sets: DataSets, targets: Any) -> dict[str, Any]:
     """`{name: target}`, from targets given as to `confint`."""
     if isinstance(targets, Mapping):
         return {str(name): target for name, target in targets.items()}
-    labels, fixed, named = fit.labels, set(fit.fixed), dict[str, Any]()
+    free = {label: label for label in sets.free_labels()}
     if targets is None:
-        named = {label: label for label in labels if label not in fixed}
-    for target in [targets] if isinstance(targets, str) or callable(targets) else () if targets is None else targets:
+        return free
+    labels, named = sets.fit.labels, dict[str, Any]()
+    for target in [targets] if isinstance(targets, str) or callable(targets) else targets:
         if callable(target):
             name = getattr(target, "__name__", "<lambda>")
             named[f"target {len(named) + 1}" if name == "<lambda>" or name in named else name] = target
         else:
-            named |= {labels[j]: labels[j] for j in find_labels(labels, target) if labels[j] not in fixed}
+            named |= {labels[j]: labels[j] for j in sets.find(target) if labels[j] in free}
     if not named:
         raise ValueError("There is nothing to plot. Name at least one label or function that is not fixed.")
     return named
@@ -61,14 +63,14 @@ def _plot_profiles(
     **options: Any,
 ) -> Any:
     _require_few(named, max(canvas.MOST_PANELS, np.size(ax)))
-    rows = canvas.chosen(sets, data_sets, MOST_CURVES)
+    rows = choosing.chosen(sets, data_sets)
     part, rows = sets.part(rows), np.arange(len(rows))
     profiles = [part.fit.profile(target, method=method) for target in named.values()]
     axes, returned = canvas.panels(ax, len(named))
     for panel, name, profile in zip(axes, named, profiles):
         draw_profile(profile, panel, part, rows, **options)
         canvas.name_axes(panel, name)
-    canvas.say_chosen(axes[0], part, rows)
+    choosing.say_chosen(axes[0], part, rows)
     if legend:
         canvas.shared_legend(axes, ax is None, sets.heading if len(rows) > 1 else None)
     return returned
@@ -87,7 +89,7 @@ def _plot_corner(
 ) -> Any:
     """Profiles on the diagonal, and below it the joint region of each pair."""
     _require_few(named, _MOST_CORNER_TARGETS)
-    rows, only = canvas.chosen(sets, data_sets, 1), np.arange(1)
+    rows, only = choosing.chosen(sets, data_sets, 1), np.arange(1)
     if len(rows) > 1:
         raise ValueError("A corner plot shows one data set. Choose it with `data_sets=0`, or use `fit[0].plot(...)`.")
     part, names, targets, size = sets.part(rows), list(named), list(named.values()), len(named)
@@ -108,7 +110,7 @@ def _plot_corner(
         canvas.name_axes(panel, names[j] if i == size - 1 else "", "" if j else names[i] if i else None)
     _line_up(grid)
     if size > 1:
-        canvas.say_chosen(grid[0, -1], part, only)
+        choosing.say_chosen(grid[0, -1], part, only)
     if legend and size > 1:
         canvas.legend(grid[0, 1], sources=axes, loc="center", frameon=False)
     return returned.reshape(size, size) if ax is None and size > 1 else returned

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from jaxlik.display.plots import canvas
-from jaxlik.display.plots.profiles import MOST_CURVES
+from jaxlik.display.plots import canvas, choosing
 from jaxlik.display.reading import DataSets, excess_aic
 from jaxlik.results.comparison import Comparison
 from jaxlik.results.hypothesis import Test
@@ -28,17 +27,17 @@ def plot_comparison(
     comparison: Comparison, ax: Any, *, data_sets: Any = None, legend: bool = True, **style: Any
 ) -> Axes:
     sets, fits = DataSets(comparison.fits[0]), np.arange(len(comparison.fits))
-    rows, excess = canvas.chosen(sets, data_sets, MOST_CURVES), excess_aic(comparison, sets)
+    rows, excess = choosing.chosen(sets, data_sets), excess_aic(comparison, sets)
     ax = canvas.one_axes(ax, (6.0, max(1.3 + 0.3 * len(fits), 0.7 + 0.25 * len(rows))))
     for row in rows:
-        ax.plot(excess[row], fits, **{"marker": "o", "linestyle": "none", **canvas.styled(sets, row, style)})
+        ax.plot(excess[row], fits, **{"marker": "o", "linestyle": "none", **choosing.styled(sets, row, style)})
     failed = fits[np.isnan(excess[rows]).any(axis=0)]
     canvas.mark(ax, np.ones(len(failed)), failed, "no AIC", transform=ax.get_yaxis_transform(), **canvas.FAILED)
     ax.axvline(0, **canvas.GUIDE)
     canvas.name_rows(ax, [f"fit {position}" for position in fits])
     canvas.name_axes(ax, "AIC above the lowest")
     if sets.batch:
-        canvas.say_chosen(ax, sets, rows)
+        choosing.say_chosen(ax, sets, rows)
     if legend:
         canvas.legend(ax, sets.heading if sets.batch else None)
     return ax

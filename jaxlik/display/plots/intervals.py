@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from jaxlik.display.plots import canvas
+from jaxlik.display.plots import canvas, choosing
 from jaxlik.display.reading import IntervalRows, method_name
 from jaxlik.display.rounding import percent
+from jaxlik.interface.asking import require_choice
 from jaxlik.results.intervals import Interval, Intervals
 from jaxlik.status import End
 
@@ -29,10 +30,10 @@ def plot_intervals(
     rows = IntervalRows(result)
     if kind is None:
         kind = "band" if x is not None or all(len(shape) == 1 for shape in rows.shapes) else "forest"
-    canvas.require_kind(kind, ("forest", "band") if x is None else ("band",))
+    require_choice("kind", kind, ("forest", "band") if x is None else ("band",))
     if kind == "band":
-        return _plot_bands(rows, ax, x, canvas.chosen(rows.sets, data_sets, _MOST_BANDS), legend, style)
-    return _plot_forests(rows, ax, canvas.chosen(rows.sets, data_sets, _MOST_ROWS), legend, **style)
+        return _plot_bands(rows, ax, x, choosing.chosen(rows.sets, data_sets, _MOST_BANDS), legend, style)
+    return _plot_forests(rows, ax, choosing.chosen(rows.sets, data_sets, _MOST_ROWS), legend, **style)
 
 
 def _plot_forests(
@@ -53,9 +54,9 @@ def _plot_forests(
         axes, returned = canvas.panels(ax, len(rows), size=(3.2, _inches(len(chosen))))
         for j, panel in enumerate(axes):
             _draw_forest(panel, offset, style, *(field[:, j] for field in fields))
-            canvas.name_rows(panel, [canvas.flagged_name(sets, row) for row in chosen])
+            canvas.name_rows(panel, [choosing.flagged_name(sets, row) for row in chosen])
             canvas.name_axes(panel, f"{rows.name(j)}, {what}", None if j else sets.heading)
-    canvas.say_chosen(axes[0], sets, chosen)
+    choosing.say_chosen(axes[0], sets, chosen)
     for panel in axes if legend else ():
         if canvas.legend(panel, loc="lower right", ncols=4, frameon=False, handlelength=1, columnspacing=1):
             bottom, top = panel.get_ylim()
@@ -121,7 +122,7 @@ def _plot_bands(rows: IntervalRows, ax: Any, x: Any, chosen: np.ndarray, legend:
     canvas.name_axes(
         ax, "element" if x is None else column and str(column), None if several else rows.intervals[0].name
     )
-    canvas.say_chosen(ax, sets, chosen)
+    choosing.say_chosen(ax, sets, chosen)
     if legend:
         canvas.legend(ax, sets.heading if len(chosen) > 1 else None)
     return ax

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from jaxlik.display.plots import canvas
-from jaxlik.display.plots.profiles import MOST_CURVES
+from jaxlik.display.plots import canvas, choosing
 from jaxlik.display.reading import DataSets
 from jaxlik.display.rounding import percent
 from jaxlik.results.joint import Contour, Surface
@@ -16,11 +15,11 @@ from jaxlik.status import End, Status
 
 def plot_contour(contour: Contour, ax: Any, *, data_sets: Any = None, legend: bool = True, **style: Any) -> Axes:
     sets = DataSets(contour.fit)
-    rows = canvas.chosen(sets, data_sets, MOST_CURVES)
+    rows = choosing.chosen(sets, data_sets)
     ax = canvas.one_axes(ax)
     draw_contour(contour, ax, sets, rows, **style)
     canvas.name_axes(ax, *contour.names)
-    canvas.say_chosen(ax, sets, rows)
+    choosing.say_chosen(ax, sets, rows)
     if legend:
         canvas.legend(ax, f"{sets.heading} ({percent(contour.level)} regions)" if len(rows) > 1 else None)
     return ax
@@ -35,7 +34,7 @@ def draw_contour(contour: Contour, ax: Axes, sets: DataSets, rows: np.ndarray, *
         known = np.isfinite(sides[:, :2]).all(axis=(1, 2))
         on_bound = known & ((status == End.AT_BOUND) | (np.roll(status, -1) == End.AT_BOUND))
         label = {"label": f"{percent(contour.level)} joint region", **style}
-        look = label if len(rows) == 1 else canvas.styled(sets, row, style)
+        look = label if len(rows) == 1 else choosing.styled(sets, row, style)
         (line,) = ax.plot(*_path(sides, known & ~on_bound).T, **look)
         colour = line.get_color()
         if on_bound.any():
@@ -82,7 +81,7 @@ def plot_surface(
     **style: Any,
 ) -> Any:
     sets = DataSets(surface.fit)
-    rows = canvas.chosen(sets, data_sets, 4)
+    rows = choosing.chosen(sets, data_sets, 4)
     lines = {canvas.critical_value(level, 2): percent(level) for level in sorted(np.atleast_1d(levels))}
     axes, returned = canvas.panels(ax, len(rows), size=(4.2, 3.2))
     for panel, row in zip(axes, rows):
@@ -110,5 +109,5 @@ def plot_surface(
         if legend:
             canvas.legend(panel)
         canvas.name_axes(panel, *surface.names)
-        canvas.say_chosen(panel, sets, np.array([row]))
+        choosing.say_chosen(panel, sets, np.array([row]))
     return returned

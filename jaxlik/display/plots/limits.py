@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from jaxlik.display.plots import canvas
+from jaxlik.display.plots import canvas, choosing
 from jaxlik.display.reading import DataSets
 from jaxlik.display.rounding import percent, rounded
 from jaxlik.results.limit import UpperLimit
@@ -15,13 +15,13 @@ _BANDS = ((0, 4, "#f5d020", "expected ± 2σ"), (1, 3, "#3cb44b", "expected ± 1
 
 def plot_limit(limit: UpperLimit, ax: Any, *, data_sets: Any = None, legend: bool = True, **style: Any) -> Any:
     sets = DataSets(limit.fit)
-    rows = canvas.chosen(sets, data_sets, 6)
+    rows = choosing.chosen(sets, data_sets, 6)
     axes, returned = canvas.panels(ax, len(rows), size=(4.0, 3.0))
     for panel, row in zip(axes, rows):
         fields = (sets.first(field)[row] for field in (limit.grid, limit.cls, limit.cls_expected, limit.observed))
         _draw_limit(panel, limit.level, style, *fields)
         canvas.name_axes(panel, limit.name, "CLs")
-        canvas.say_chosen(panel, sets, np.array([row]))
+        choosing.say_chosen(panel, sets, np.array([row]))
     if legend:
         canvas.legend(axes[0], loc="upper right")
     return returned

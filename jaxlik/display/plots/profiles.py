@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from jaxlik.display.plots import canvas
+from jaxlik.display.plots import canvas, choosing
 from jaxlik.display.reading import MANY_LABELS, DataSets, method_name
 from jaxlik.display.rounding import percent
 from jaxlik.results.profile import Profile
 from jaxlik.status import Status
 
-MOST_CURVES = 10
 _MOST_PATHS = 9
 _STATISTICS = {
     "profile": "W",
@@ -34,11 +33,11 @@ def plot_profile(
     **options: Any,
 ) -> Any:
     sets = DataSets(profile.fit)
-    rows = canvas.chosen(sets, data_sets, MOST_CURVES)
+    rows = choosing.chosen(sets, data_sets)
     if nuisance is not False:
         return _plot_paths(profile, ax, sets, rows, nuisance, legend, options)
     ax = draw_profile(profile, ax, sets, rows, **options)
-    canvas.say_chosen(ax, sets, rows)
+    choosing.say_chosen(ax, sets, rows)
     if legend:
         canvas.legend(ax, sets.heading if len(rows) > 1 else None)
     return ax
@@ -60,7 +59,7 @@ def draw_profile(
     highest = ax.get_ylim()[1] if ax.has_data() else 0.0
     for row in rows:
         grid, statistic, status = _in_order(row, *map(sets.first, (profile.grid, profile.statistic, profile.status)))
-        line_style = {"label": method_name(profile.method), **style} if alone else canvas.styled(sets, row, style)
+        line_style = {"label": method_name(profile.method), **style} if alone else choosing.styled(sets, row, style)
         (line,) = ax.plot(grid, statistic, **{"marker": "." if len(grid) < 20 else "", **line_style})
         canvas.mark_failed(ax, grid[status >= Status.NOT_CONVERGED])
         if alone:
@@ -110,19 +109,19 @@ def _plot_paths(
     profile: Profile, ax: Any, sets: DataSets, rows: np.ndarray, nuisance: Any, legend: bool, style: dict[str, Any]
 ) -> Any:
     labels, paths = sets.fit.labels, sets.elements(profile.params, 1)
-    shown = _most_moved(profile, sets, paths, rows) if nuisance is True else find_labels(labels, nuisance)
+    shown = _most_moved(profile, sets, paths, rows) if nuisance is True else _named_paths(sets, nuisance)
     axes, returned = canvas.panels(ax, len(shown))
     estimate = sets.first(profile.estimate)
     for panel, j in zip(axes, shown):
         for row in rows:
             grid, status, path = _in_order(row, sets.first(profile.grid), sets.first(profile.status), paths[..., j])
-            (line,) = panel.plot(grid, path, **canvas.styled(sets, row, style))
+            (line,) = panel.plot(grid, path, **choosing.styled(sets, row, style))
             at_estimate = np.interp(estimate[row], grid, path, left=np.nan, right=np.nan)
             panel.plot(estimate[row], at_estimate, marker="o", color=line.get_color())
             canvas.mark_failed(panel, grid[status >= Status.NOT_CONVERGED])
         _hide_rounding_error(panel)
         canvas.name_axes(panel, profile.name, labels[j])
-    canvas.say_chosen(axes[0], sets, rows)
+    choosing.say_chosen(axes[0], sets, rows)
     others = len(labels) - len(sets.fit.fixed) - (profile.name in labels)
     if nuisance is True and len(shown) < others:
         canvas.remark(axes[-1], f"the {len(shown)} of {others:,} that move most")
@@ -152,15 +151,8 @@ def _most_moved(profile: Profile, sets: DataSets, paths: np.ndarray, rows: np.nd
     return sorted(others[order[:_MOST_PATHS]].tolist())
 
 
-def find_labels(labels: list[str], wanted: str | Sequence[str]) -> list[int]:
-    """Positions in `labels`; a bare name means all its elements."""
-    positions = []
-    for name in [wanted] if isinstance(wanted, str) else wanted:
-        found = [j for j, label in enumerate(labels) if label == name or label.startswith((f"{name}[", f"{name}."))]
-        if not found:
-            more = ", ..." * (len(labels) > 12)
-            raise ValueError(f"No parameter has the label {name!r}. The labels are {', '.join(labels[:12])}{more}.")
-        positions += found
+def _named_paths(sets: DataSets, labels: str | Sequence[str]) -> list[int]:
+    positions = [j for label in ([labels] if isinstance(labels, str) else labels) for j in sets.find(label)]
     if not positions:
         raise ValueError("There is nothing to plot. Name at least one label.")
     return positions

@@ -5,7 +5,7 @@ import numpy as np
 from jaxlik.display.layout import Row, View, in_which, is_large, listing, summary_of, tally
 from jaxlik.display.reading import DataSets, excess_aic, method_name, null_values, some_of
 from jaxlik.display.rounding import MISSING, decimals, probability, rounded
-from jaxlik.display.views.shared import fit_alerts, refit_alerts, simulation_facts, status_note, titled
+from jaxlik.display.views.shared import fit_alerts, refit_alerts, simulation_facts, status_note, titled, trouble_alerts
 from jaxlik.results.comparison import Comparison
 from jaxlik.results.hypothesis import Test
 from jaxlik.status import Status
@@ -57,14 +57,7 @@ def comparison_view(comparison: Comparison) -> View:
         note, trouble = status_note(status[at, j])
         return Row(str(j), numbers, ", ".join(filter(None, [note, "lowest AIC" * bool(best[at, j])])), trouble)
 
-    troubles = status > Status.AT_BOUND
-    alerts = [
-        f"Fit {j} is in trouble{in_which(sets, trouble)}: {tally(status[trouble, j], Status)}."
-        if sets.batch
-        else f"Fit {j} is {Status(status[0, j]).name}; its `message` says why."
-        for j, trouble in enumerate(troubles.T)
-        if trouble.any()
-    ]
+    alerts = [alert for j in range(count) for alert in trouble_alerts(f"Fit {j}", sets, status[:, j])]
     facts = []
     if is_large(sets):
         facts = [f"fit {j}: {tally(status[:, j], Status)}; lowest AIC in {best[:, j].sum():,}" for j in range(count)]

@@ -4,7 +4,7 @@ import numpy as np
 
 from jaxlik.display import rounding
 from jaxlik.display.layout import Row, View, in_which, is_large, listing, summary, summary_of, tally
-from jaxlik.display.reading import EXPECTED, DataSets, IntervalRows, method_name, some_of
+from jaxlik.display.reading import LIMITS, DataSets, IntervalRows, all_limits, method_name, some_of
 from jaxlik.display.rounding import counted, percent, rounded
 from jaxlik.display.views.shared import fit_alerts, refit_alerts, simulation_facts, titled
 from jaxlik.results.intervals import Interval, Intervals
@@ -56,16 +56,15 @@ def intervals_view(result: Interval | Intervals) -> View:
 
 
 def limit_view(limit: UpperLimit) -> View:
-    sets, names = DataSets(limit.fit), ["observed", *(f"expected {band}" for band in EXPECTED)]
-    values = np.column_stack([sets.first(limit.observed), sets.first(limit.expected)])
-    status = np.column_stack([sets.first(limit.status), sets.first(limit.expected_status)])
+    sets = DataSets(limit.fit)
+    values, status = all_limits(limit, sets)
     errors = None if limit.error is None else sets.each(limit.error)
     failed = status == End.FAILED
 
     def row(at: int, j: int) -> Row:
         error = np.nan if errors is None else errors[at]
         numbers = [rounded(values[at, j], error)] + ([] if errors is None else ["" if j else rounded(error, error)])
-        return Row(names[j], numbers, "" if status[at, j] == End.FOUND else End(status[at, j]).name, failed[at, j])
+        return Row(LIMITS[j], numbers, "" if status[at, j] == End.FOUND else End(status[at, j]).name, failed[at, j])
 
     facts = simulation_facts(limit.draws)
     if sets.batch:
@@ -74,8 +73,8 @@ def limit_view(limit: UpperLimit) -> View:
     if failed.any():
         alerts.append(f"{counted(failed.sum(), 'limit')} FAILED{in_which(sets, failed)}.")
     if is_large(sets):
-        table = summary_of(dict(zip(names, values.T)))
+        table = summary_of(dict(zip(LIMITS, values.T)))
     else:
-        table = listing(sets, "", ["limit"] + ["error"] * (errors is not None), len(names), row)
+        table = listing(sets, "", ["limit"] + ["error"] * (errors is not None), len(LIMITS), row)
     title = f"{percent(limit.level)} CLs upper limit on {limit.name} ({method_name(limit.method)})"
     return View(titled(title, sets), facts, alerts, table)

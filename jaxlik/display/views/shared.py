@@ -16,13 +16,16 @@ def titled(title: str, sets: DataSets) -> str:
 
 def fit_alerts(sets: DataSets) -> list[str]:
     """For an answer that rests on a fit in trouble."""
-    status = sets.first(sets.fit.status)
+    return trouble_alerts("The fit", sets, sets.first(sets.fit.status))
+
+
+def trouble_alerts(subject: str, sets: DataSets, status: np.ndarray) -> list[str]:
     trouble = status > Status.AT_BOUND
     if not trouble.any():
         return []
     if sets.batch:
-        return [f"The fit is in trouble{in_which(sets, trouble)}: {tally(status[trouble], Status)}."]
-    return [f"The fit is {Status(status[0]).name}; its `message` says why."]
+        return [f"{subject} is in trouble{in_which(sets, trouble)}: {tally(status[trouble], Status)}."]
+    return [f"{subject} is {Status(status[0]).name}; its `message` says why."]
 
 
 def search_alerts(sets: DataSets, status: np.ndarray) -> list[str]:
