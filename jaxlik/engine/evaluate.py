@@ -4,8 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
+from jaxlik.engine.cache import on_cpu
+from jaxlik.objective import tuning
 from jaxlik.objective.likelihood import Objective
 from jaxlik.objective.targets import Functions
 from jaxlik.searches.arrays import namespace
@@ -25,18 +28,27 @@ class Inputs(NamedTuple):
         return [common if one is None else one for common, one in zip(self.shared, own)]
 
 
-def over_lanes(function: Callable[..., Any], x: Any, rows: Any = None, columns: Any = None) -> Any:
+def over_lanes(
+    function: Callable[..., Any], x: Any, rows: Any = None, columns: Any = None, in_turn: bool = False
+) -> Any:
     """`function(x, rows, columns)` in each lane. `rows` has its lanes first; all else has them last."""
     if x.shape[-1] == 1:  # XLA makes better code without the lane axis
         one = jax.tree.map(lambda a: a[0], rows), jax.tree.map(lambda a: a[..., 0], columns)
         return jax.tree.map(lambda a: a[..., None], function(x[:, 0], *one))
+    if in_turn:
+        lanes_first = x.T, rows, jax.tree.map(lambda a: jnp.moveaxis(a, -1, 0), columns)
+        return jax.tree.map(lambda a: jnp.moveaxis(a, 0, -1), jax.lax.map(lambda lane: function(*lane), lanes_first))
     return jax.vmap(function, in_axes=(1, 0, -1), out_axes=-1)(x, rows, columns)
 
 
 def cost_derivatives(
-    objective: Objective, inputs: Inputs, x: Any, order: int, known: list[Any] | None = None
+    objective: Objective, inputs: Inputs, x: Any, order: int, known: list[Any] | None = None, final: bool = True
 ) -> Derivatives:
-    """`inputs.batched` has a row for each lane, as does `known`, the values of `objective.invariants`."""
+    """`inputs.batched` has a row for each lane, as does `known`, the values of `objective.invariants`.
+
+    They are `final` unless a user's gradient may pass through them.
+    """
+    tuned = final and on_cpu()
     batched = [array is not None for array in inputs.batched]
     invariants = objective.invariants(batched) if known else []
 
@@ -50,9 +62,11 @@ def cost_derivatives(
             dict(zip(invariants, values or ())),
             known is not None,
             inputs.share,
+            tuned,
         )
 
-    return Derivatives(*over_lanes(one, x, (list(inputs.batched), known)))
+    in_turn = tuned and tuning.lane_by_lane(objective.program)
+    return Derivatives(*over_lanes(one, x, (list(inputs.batched), known), in_turn=in_turn))
 
 
 def unpack_derivatives(packed: Any, size: int, order: int) -> Derivatives:

@@ -22,8 +22,8 @@ class Policy:
     stepping_seconds: float = 3.0  # spent stepping a search from Python before its loop is compiled
 
     def width(self, footprint: int, loops: bool = False) -> int:
-        """Lanes evaluated together: memory allowing, 8 to share each read of data, or 16 each turn of a loop."""
-        fewest = min(16 if loops else 8, self.max_width, _floor_power_of_two(2**25 // footprint))
+        """Lanes evaluated together: memory allowing, 8 to share each read of data, or 64 each turn of a loop."""
+        fewest = min(64 if loops else 8, self.max_width, _floor_power_of_two(2**25 // footprint))
         return max(fewest, min(self.max_width, _floor_power_of_two(self.chunk_numbers // footprint)))
 
     def capacity(self, numbers_per_lane: int, width: int) -> int:

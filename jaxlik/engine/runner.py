@@ -24,6 +24,7 @@ from jaxlik.engine import drivers, loops, placement, policy
 from jaxlik.engine.cache import compiled, on_cpu
 from jaxlik.engine.evaluate import Inputs, cost_derivatives, over_lanes, target_derivatives, unpack_derivatives
 from jaxlik.engine.packing import Packing, pack, pack_lanes, padded
+from jaxlik.objective import tuning
 from jaxlik.objective.likelihood import Objective
 from jaxlik.objective.precision import is_traced, without_gradients
 from jaxlik.objective.sample import Sample
@@ -113,7 +114,7 @@ class Runner:
     def derivatives(self, x: Any, sets: np.ndarray, order: int, wide: bool = True) -> Derivatives:
         """Of the cost. Unless `wide`, lane by lane, and for a light model from the one program that a fit compiles."""
         if self.traced:
-            return cost_derivatives(self.objective, self.rows(sets), jnp.asarray(x), order)
+            return cost_derivatives(self.objective, self.rows(sets), jnp.asarray(x), order, final=False)
         objective, single = self.objective, self.sample.count is None
         built = order if wide or self.hessian_work > 10 * _HEAVY else 2
         width = self.width(built, self.blocks if single else 1) if wide else 1  # a batch copies each lane's data
@@ -223,9 +224,10 @@ class Runner:
         return self.inputs._replace(batched=[a if a is None else a[sets] for a in self.inputs.batched])
 
     def width(self, order: int, blocks: int = 1) -> int:
-        size = self.objective.size
-        footprint = self.objective.program.footprint // blocks + size
-        return self.policy.width(footprint * (size if order == 2 else 1), bool(self.objective.program.loops))
+        program, size = self.objective.program, self.objective.size
+        footprint = program.footprint // blocks + size
+        loops = bool(program.loops) and not tuning.lane_by_lane(program)
+        return self.policy.width(footprint * (size if order == 2 else 1), loops)
 
     @cached_property
     def key(self) -> Any:

@@ -12,6 +12,18 @@ Apply = Callable[[JaxprEqn, list[Any]], Sequence[Any]]
 
 CUSTOM = frozenset({"custom_jvp_call", "custom_vjp_call"})
 CALLS = CUSTOM | {"jit", "remat2", "closed_call"}  # each passes its inputs straight to one inner jaxpr
+_ELEMENTWISE = """
+    abs acos acosh add add_any and asin asinh atan atan2 atanh bessel_i0e bessel_i1e bitcast_convert_type cbrt ceil
+    clamp convert_element_type copy cos cosh digamma div eq erf erf_inv erfc exp exp2 expm1 floor ge gt igamma igammac
+    integer_pow is_finite le lgamma log log1p logistic lt max min mul ne neg not one_minus_square or polygamma pow
+    regularized_incomplete_beta rem round rsqrt select_n shift_left shift_right_arithmetic shift_right_logical sign sin
+    sinh sqrt square stop_gradient sub tan tanh xor zeta
+"""
+_ALONG_AXES = """
+    argmax argmin broadcast_in_dim concatenate dot_general reduce_and reduce_max reduce_min reduce_or reduce_prod
+    reduce_sum slice split squeeze stack transpose unstack
+"""
+ELEMENTWISE, ALONG_AXES = frozenset(_ELEMENTWISE.split()), frozenset(_ALONG_AXES.split())
 
 
 def bind(eqn: JaxprEqn, inputs: list[Any], params: Mapping[str, Any] | None = None) -> Sequence[Any]:

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxlik.objective import jaxprs
+from jaxlik.objective import jaxprs, tuning
 from jaxlik.objective.derivatives import Mode, derivatives
 from jaxlik.objective.reading import read_function
 from jaxlik.objective.rows import Rows, RowsMixed
@@ -65,15 +65,20 @@ class Objective:
         known: dict[Any, Any] | None = None,
         by_piece: bool = False,
         share: Any = None,
+        tuned: bool = False,
     ) -> tuple[Any, Any, Any]:
-        """f, its gradient and its Hessian, up to `order`. Given a `share`, only that part of the `blocks`."""
+        """f, its gradient and its Hessian, up to `order`. Given a `share`, only that part of the `blocks`.
+
+        If `tuned` for a CPU, they must not be differentiated again.
+        """
         shapes, cost = self.program.pieces, partial(self._cost, consts, arrays, known)
         columns = max(1, _COLUMN_BUDGET * (1 if share is None else self.blocks) // self.program.footprint)
         by_piece = (by_piece or share is not None) and 1 < len(shapes) <= 8 and columns >= self.size
         by_piece = by_piece and not self.program.loops  # each piece would run the loops again
 
         def evaluate(function: Callable[[list[Any]], Any]) -> tuple[Any, Any, Any]:
-            return derivatives(function, shapes, x, order, self.mode, columns, by_piece)
+            plain = partial(derivatives, function, shapes, x, order, self.mode, columns, by_piece)
+            return tuning.tuned(self.program, plain) if tuned else plain()
 
         return evaluate(cost) if share is None else Rows(cost, split(x, shapes)).mean(evaluate, self.blocks, share)
 

@@ -18,19 +18,7 @@ from jax.extend.core import JaxprEqn
 
 from jaxlik.objective import jaxprs
 
-_ELEMENTWISE = """
-    abs acos acosh add add_any and asin asinh atan atan2 atanh bessel_i0e bessel_i1e bitcast_convert_type cbrt ceil
-    clamp convert_element_type copy cos cosh digamma div eq erf erf_inv erfc exp exp2 expm1 floor ge gt igamma igammac
-    integer_pow is_finite le lgamma log log1p logistic lt max min mul ne neg not one_minus_square or polygamma pow
-    regularized_incomplete_beta rem round rsqrt select_n shift_left shift_right_arithmetic shift_right_logical sign sin
-    sinh sqrt square stop_gradient sub tan tanh xor zeta
-"""
-# These keep rows apart whenever the rows are still there afterwards.
-_ALONG_OTHER_AXES = """
-    argmax argmin broadcast_in_dim concatenate dot_general reduce_and reduce_max reduce_min reduce_or reduce_prod
-    reduce_sum slice split squeeze stack transpose unstack
-"""
-_APART = frozenset((_ELEMENTWISE + _ALONG_OTHER_AXES).split())
+_APART = jaxprs.ELEMENTWISE | jaxprs.ALONG_AXES  # keep rows apart, whenever the rows are still there afterwards
 _AFFINE = frozenset({"add", "sub", "neg", "reduce_sum", "reshape", "squeeze", "broadcast_in_dim", "concatenate"})
 _SHAPES = ("shape", "new_sizes", "limit_indices", "slice_sizes")  # the parameters that spell out an axis's length
 

@@ -33,6 +33,7 @@ class Program:
         self.eqns, self.array_vars = jaxpr.eqns, jaxpr.invars[count:]
         self.shape: tuple[int, ...] = jaxpr.outvars[0].aval.shape
         self.varying = jaxprs.dependents(self.eqns, jaxpr.invars[:count])
+        self.varying_eqns = [eqn for eqn in self.eqns if not self.varying.isdisjoint(eqn.outvars)]
 
     def __call__(self, consts: Sequence[Any], pieces: Sequence[Any], arrays: Sequence[Any], **options: Any) -> Any:
         """The function's value, and whether all its indices were in range. `options` are `replay`'s."""
@@ -54,7 +55,7 @@ class Program:
     @cached_property
     def loops(self) -> list[Any]:
         """The scans that depend on the parameters. A gradient keeps the values of every turn."""
-        return [eqn for eqn in self.eqns if eqn.primitive.name == "scan" and not self.varying.isdisjoint(eqn.outvars)]
+        return [eqn for eqn in self.varying_eqns if eqn.primitive.name == "scan"]
 
     @cached_property
     def mode(self) -> Mode:
