@@ -44,7 +44,7 @@ class _Searched(NamedTuple):
 def find_ends(lanes: Lanes, box: Box, fit: Estimate, targets: np.ndarray, root: float) -> Ends:
     """For each data set in `lanes`, where √W = `root` on each side of each of the `targets` (indices)."""
     runner, size = lanes.runner, len(fit.x)
-    others = np.setdiff1d(np.arange(size), targets) if size <= SURVEYED_UP_TO else np.zeros(0, int)
+    others = np.array(sorted({*range(size if size <= SURVEYED_UP_TO else 0)} - {*targets.tolist()}), int)
 
     def checked(lanes: Lanes, box: Box, fit: Estimate, found: _Searched | None) -> Ends:
         """With the ends of the other parameters as witnesses too."""

@@ -1,6 +1,7 @@
 """Look for a better branch of the nuisance parameters at each interval end, from starts far from the one followed.
 
-It is done only where the likelihood gives a reason: it is far from quadratic, and not concave.
+It is done only where the likelihood gives a reason. It must be far from quadratic; and not concave, either on the
+edge of the region, or further out at a start that does not lead back to the maximum.
 """
 
 import numpy as np
@@ -28,20 +29,30 @@ def with_scouts(
         return witnesses
     index, asked = index[plain], Ending(*(array[plain] for array in asked))
     odd = oddness(lanes, fit, seen)
+    if not (odd > _ODD).any():
+        return witnesses
     order = np.argsort(-odd, axis=0)[:_DIRECTIONS]
     moves = _STRETCHES * (np.take_along_axis(seen.x, order[:, None], axis=0) - fit.point)
     room = [0.9 * (edge - fit.point) for edge in box]
     starts = fit.point + np.clip(moves.reshape(-1, *moves.shape[2:]), *room)
-    doubted = lanes.only(fit.usable & some(odd > _ODD), _not_concave, (box, starts), lanes.full(False))
+    doubted = lanes.only(fit.usable & some(odd > _ODD), _may_branch, (box, fit, starts), lanes.full(False))
     nothing = asked.x, np.full(asked.f.shape, np.nan)
     x, f = lanes.only(doubted, lambda *given: _scout(index, *given), (box, fit, asked, starts), nothing)
     return witnesses._replace(x=np.concatenate([witnesses.x, x]), f=np.concatenate([witnesses.f, f]))
 
 
-def _not_concave(lanes: Lanes, box: Box, starts: Array) -> Array:
-    each, box = lanes.fan_out(len(starts), box)
+def _may_branch(lanes: Lanes, box: Box, fit: Estimate, starts: Array) -> Array:
+    each, boxes = lanes.fan_out(len(starts), box)
     H = each.slopes(lanes.unfold(starts)).H
-    return some(lanes.fold(~every(invert(H, each.full(box.lower < box.upper)).pivots >= 0)))
+    bent = lanes.fold(~every(invert(H, each.full(boxes.lower < boxes.upper)).pivots >= 0))
+    on_edge = some(bent[: len(starts) // len(_STRETCHES)])
+    return lanes.only(some(bent) & ~on_edge, _leads_elsewhere, (box, fit.f, starts), on_edge)
+
+
+def _leads_elsewhere(lanes: Lanes, box: Box, cost: Array, starts: Array) -> Array:
+    each, box = lanes.fan_out(len(starts), box)
+    f = lanes.fold(each.run(QUICK, Task(lanes.unfold(starts), *box)).f)
+    return some(abs(f - cost) > 1e-3)
 
 
 def _scout(

@@ -9,10 +9,10 @@ import jax
 import numpy as np
 
 from jaxlik.engine.lanes import Lanes
-from jaxlik.engine.packing import put
+from jaxlik.engine.packing import put, take
 from jaxlik.inference import implicit
 from jaxlik.inference.estimate import Box, Estimate
-from jaxlik.inference.maximum import find_maximum, unverified
+from jaxlik.inference.maximum import find_maximum, unverified, verified
 from jaxlik.inference.multistart import Outcomes, best_maximum, scatter
 from jaxlik.inference.quick import quick_search
 from jaxlik.inference.solver import maximum_by_solver
@@ -26,6 +26,7 @@ from jaxlik.objective.missing import has_dropped_nan
 from jaxlik.objective.precision import is_traced
 from jaxlik.objective.sample import Sample
 from jaxlik.searches.arrays import Array
+from jaxlik.searches.maximise import Optimum
 from jaxlik.status import Status
 
 if TYPE_CHECKING:
@@ -77,15 +78,14 @@ def pose(model: "Model", setup: "Setup", sample: Sample, fixed: Array, pinned: n
 
 
 class _Fitted(NamedTuple):
-    estimate: Estimate
+    estimate: Estimate | Optimum  # in a batch, only the quick search's
     start: Array
     outcomes: Outcomes | None = None
     checksums: Any = None
-    doubtful: Array = None  # the data sets of a batch that are still to get the careful search
 
 
 def maximise(problem: Problem, plan: Plan, given: Array, listed: Array) -> Fit:
-    estimate, start, outcomes, checksums, doubtful = problem.map(
+    estimate, start, outcomes, checksums = problem.map(
         partial(_fit_block, plan),
         given,
         listed,
@@ -93,17 +93,24 @@ def maximise(problem: Problem, plan: Plan, given: Array, listed: Array) -> Fit:
         lanes_per_set=plan.scattered or (1 if listed is None else len(listed)),
         label="Fitting",
     )
-    # Careful steps cost much the same for one data set as for a hundred, so those of all blocks take them together.
-    if doubtful is not None and doubtful.any():
-        rows = np.flatnonzero(doubtful)
-        settled = problem.select(rows).map(find_maximum, start[:, rows], label="Checking")
-        estimate = jax.tree.map(lambda whole, new: put(whole, rows, new), estimate, settled)
+    if isinstance(estimate, Optimum):
+        estimate = _verified_together(problem, start, estimate)
     estimate = without_idle(problem.space, estimate)
     if problem.is_live(estimate.f):
         estimate = problem.live(implicit.live_estimate, estimate)
     elif problem.count is None and estimate.status[0] == Status.INVALID.value:
         raise ValueError(faults.why_invalid(problem, start))
     return Fit(problem.guarded(checksums), estimate, start, outcomes)
+
+
+def _verified_together(problem: Problem, start: Array, found: Optimum) -> Estimate:
+    """Careful steps cost much the same for one data set as for a hundred, so those of all blocks take them at once."""
+    estimate, doubtful = unverified(found)
+    (rows,) = np.nonzero(doubtful)
+    if not rows.size:
+        return estimate
+    settled = problem.select(rows).map(verified, *take((start, found), rows), label="Checking")
+    return jax.tree.map(lambda whole, new: put(whole, rows, new), estimate, settled)
 
 
 def _fit_block(plan: Plan, lanes: Lanes, box: Box, given: Array, listed: Array, _: Any) -> _Fitted:
@@ -113,8 +120,7 @@ def _fit_block(plan: Plan, lanes: Lanes, box: Box, given: Array, listed: Array, 
     start, batch = find_starts(plan, lanes, box, given, listed), not (runner.sample.count is None or runner.traced)
     checksums = runner.sample.checksums() if batch else None
     if batch and one_start and plan.solver is None and not runner.matrix_free:
-        estimate, doubtful = unverified(quick_search(lanes, box, start))
-        return _Fitted(estimate, start, None, checksums, doubtful)
+        return _Fitted(quick_search(lanes, box, start), start, None, checksums)
     search = find_maximum if plan.solver is None else partial(maximum_by_solver, solver=plan.solver)
     if one_start:
         return _Fitted(search(lanes, box, start), start, None, checksums)

@@ -52,8 +52,7 @@ def repeat_while(condition: Callable[[Tree], Array], body: Callable[[Tree], Tree
     return state
 
 
-# Over the first axis. They are true reductions on purpose: XLA would recompute a written-out sum in
-# every element that uses it.
+# Over the first axis.
 total = operator.methodcaller("sum", axis=0)
 every = operator.methodcaller("all", axis=0)
 some = operator.methodcaller("any", axis=0)
@@ -72,7 +71,7 @@ def norm(a: Array) -> Array:
 def times(matrix: Array, vector: Array) -> Array:
     """(n, m, lanes) × (m, lanes); a matrix that all lanes share has one lane."""
     xp = namespace(matrix, vector)
-    if xp is jnp and len(vector) <= SMALL:
+    if xp is jnp and len(vector) <= SMALL:  # written out, it fuses with its neighbours
         return sum(matrix[:, j] * vector[j] for j in range(len(vector)))
     if matrix.shape[-1] == 1:
         return matrix[..., 0] @ vector
@@ -107,8 +106,9 @@ def both(mask: Array) -> Array:
 def pick(rows: Array, index: Array) -> Array:
     """`rows[index[l], ..., l]` for each lane l."""
     xp = namespace(rows, index)
-    index = xp.clip(index, 0, len(rows) - 1).reshape((1,) * (rows.ndim - 1) + (-1,))
-    return xp.take_along_axis(rows, index, axis=0)[0]
+    index = xp.minimum(xp.maximum(index, 0), len(rows) - 1).reshape(-1)
+    picked = rows[index, ..., np.arange(rows.shape[-1])]
+    return picked.transpose(*range(1, picked.ndim), 0)
 
 
 def generic_direction(size: int) -> np.ndarray:
