@@ -7,16 +7,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from jaxlik.engine import loops
-from jaxlik.engine.cache import compiled
+from jaxlik.engine.cache import compiled, on_cpu
 from jaxlik.engine.evaluate import Inputs
-from jaxlik.engine.packing import Packing, join, pack, pack_lanes, padded, take
+from jaxlik.engine.packing import Packed, Packing, join, pack_lanes, padded, take, unpacked
+from jaxlik.objective import tuning
 from jaxlik.objective.tracing import Program
 from jaxlik.searches.protocol import Search
 
 if TYPE_CHECKING:
     from jaxlik.engine.runner import Runner
-
-_result_packings: dict[Any, Packing] = {}
 
 
 def stepped(runner: "Runner", search: Search, task: Any, sets: np.ndarray, wide: bool) -> Any:
@@ -47,23 +46,24 @@ def fused(runner: "Runner", search: Search, task: Any, sets: np.ndarray) -> Any:
         width = min(runner.width(search.order), 16)
         shape, capacity = (1, width), 16 * width
     else:
-        width = runner.width(search.order)
+        width = runner.width(search.order, fused=True)
         row = sum(array[0].size for array in inputs.batched if array is not None)
         # Few lanes need a search that is not routine, so it gets a short queue.
         capacity = rules.capacity((row + packing.rows) * (1 if search.routine else 16), width)
         shape = rules.chunks(width, capacity, objective.size) if search.routine else 1, width
+    if on_cpu() and tuning.lane_by_lane(objective.program):  # so that an empty slot costs nothing
+        shape = shape[0] * shape[1], 1
     key, results = (search.name, runner.key, functions and runner.functions_key, packing, shape, capacity), []
 
     def build() -> Callable[..., Any]:
-        noting = search._replace(report=lambda task, state: _noted(key, search.report(task, state)))
-        return partial(loops.queue, noting, objective, functions, shape, packing)
+        return partial(loops.queue, search, objective, functions, shape, packing)
 
     for part in runner.parts(len(sets), capacity):
         count = part.stop - part.start
         rows, batched = _window(inputs.batched, sets[part], capacity)
         args = pack_lanes(task, part, capacity), rows, np.int64(count), inputs._replace(batched=batched)
-        results.append(np.asarray(compiled(key, build, args))[:, :count])
-    return _result_packings[key].unpack(join(results))
+        results.append(compiled(key, build, args))
+    return unpacked(results, len(sets))
 
 
 class Opening(NamedTuple):
@@ -80,16 +80,10 @@ def alone(runner: "Runner", search: Search, task: Any, opening: Opening | None =
 
     def program(task: Any, inputs: Inputs, consts: Any) -> Any:
         task = task if opening is None else opening.begin(task, inputs.shared, consts)
-        return pack(_noted(key, (task.start, loops.lockstep(search, objective, None, task, inputs))))
+        return Packed.of((task.start, loops.lockstep(search, objective, None, task, inputs)))
 
     packed = compiled(key, lambda: program, (task, runner.inputs, opening and opening.program.consts))
-    return _result_packings[key].unpack(np.asarray(packed))
-
-
-def _noted(key: Any, result: Any) -> Any:
-    """Called while a program is traced, to remember how to unpack what it returns."""
-    _result_packings[key] = Packing.of(result)
-    return result
+    return unpacked([packed], 1)
 
 
 def _window(batched: Any, sets: np.ndarray, capacity: int) -> tuple[np.ndarray, list[Any]]:

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jaxlik.engine.cache import on_cpu
+from jaxlik.engine.packing import pack
 from jaxlik.objective import tuning
 from jaxlik.objective.likelihood import Objective
 from jaxlik.objective.targets import Functions
@@ -37,7 +39,7 @@ def over_lanes(
         return jax.tree.map(lambda a: a[..., None], function(x[:, 0], *one))
     if in_turn:
         lanes_first = x.T, rows, jax.tree.map(lambda a: jnp.moveaxis(a, -1, 0), columns)
-        return jax.tree.map(lambda a: jnp.moveaxis(a, 0, -1), jax.lax.map(lambda lane: function(*lane), lanes_first))
+        return jax.tree.map(lambda a: jnp.moveaxis(a, 0, -1), lax.map(lambda lane: function(*lane), lanes_first))
     return jax.vmap(function, in_axes=(1, 0, -1), out_axes=-1)(x, rows, columns)
 
 
@@ -67,6 +69,29 @@ def cost_derivatives(
 
     in_turn = tuned and tuning.lane_by_lane(objective.program)
     return Derivatives(*over_lanes(one, x, (list(inputs.batched), known), in_turn=in_turn))
+
+
+def by_chunk(
+    objective: Objective, inputs: Inputs, x: Any, order: int, wanted: Any, known: list[Any] | None = None
+) -> Any:
+    """`cost_derivatives`, packed. The lanes are taken in equal chunks, and only those `wanted`; the rest get zeros."""
+    size, width = len(x), x.shape[1] // len(wanted)
+    if len(wanted) == 1:
+        return pack(cost_derivatives(objective, inputs, x, order, known))
+    firsts = width * jnp.argsort(~wanted)
+
+    def store(turn: Any, found: Any) -> Any:
+        first = firsts[turn]
+        own, values = jax.tree.map(lambda a: lax.dynamic_slice_in_dim(a, first, width), (inputs.batched, known))
+        own_x = lax.dynamic_slice_in_dim(x, first, width, axis=1)
+        chunk = pack(cost_derivatives(objective, inputs._replace(batched=own), own_x, order, values))
+        return lax.dynamic_update_slice_in_dim(found, chunk, first, axis=1)
+
+    return lax.fori_loop(0, wanted.sum(), store, jnp.zeros((packed_rows(size, order), x.shape[1])))
+
+
+def packed_rows(size: int, order: int) -> int:
+    return sum(size**power for power in range(order + 1))
 
 
 def unpack_derivatives(packed: Any, size: int, order: int) -> Derivatives:

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxlik.engine import traced
 from jaxlik.engine.packing import put, take
 from jaxlik.engine.runner import Runner
 from jaxlik.searches.arrays import Array, choose
@@ -79,8 +80,8 @@ class Lanes:
         """`function(lanes, *inputs)` where `mask` holds, and `otherwise` in the other lanes."""
         mask = self.full(mask)
         if self.runner.traced:
-            active = mask if self.active is None else mask & self.active
-            return choose(mask, function(replace(self, active=active), *inputs), otherwise)
+            lanes = self._masked(mask)
+            return choose(mask, traced.if_needed(lanes.active, lambda: function(lanes, *inputs)), otherwise)
         if not np.count_nonzero(mask):
             return otherwise
         if mask.all():
@@ -92,13 +93,15 @@ class Lanes:
     def iterate(self, function: Callable[..., Any], inputs: tuple, state: Any) -> Any:
         """Repeat `state = function(lanes, *inputs, state)` in each lane until its `state.done`."""
         state = jax.tree.map(self.full, state)
-
-        def once(state: Any) -> Any:
-            return self.only(~state.done, function, (*inputs, state), state)
-
         if not self.runner.traced:
             while not state.done.all():
-                state = once(state)
+                state = self.only(~state.done, function, (*inputs, state), state)
             return state
-        active = True if self.active is None else self.active
-        return lax.while_loop(lambda state: (active & ~state.done).any(), once, state)
+
+        def once(state: Any) -> Any:
+            return choose(state.done, state, function(self._masked(~state.done), *inputs, state))
+
+        return lax.while_loop(lambda state: self._masked(~state.done).active.any(), once, state)
+
+    def _masked(self, mask: Array) -> "Lanes":
+        return replace(self, active=mask if self.active is None else mask & self.active)

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxlik.engine.evaluate import Inputs, cost_derivatives, target_derivatives, unpack_derivatives
-from jaxlik.engine.packing import Packing, pack
+from jaxlik.engine.evaluate import Inputs, by_chunk, cost_derivatives, target_derivatives, unpack_derivatives
+from jaxlik.engine.packing import Packed, Packing, pack
 from jaxlik.objective.likelihood import Objective
 from jaxlik.objective.targets import Functions
 from jaxlik.searches.arrays import choose
@@ -47,7 +47,7 @@ def queue(
     sets: Any,
     count: Any,
     inputs: Inputs,
-) -> Any:
+) -> Packed:
     """The first `count` of the packed `tasks`; returns a column of results for each.
 
     A slot takes the next task the moment that its own is done, so a slow lane delays no other. The
@@ -65,22 +65,9 @@ def queue(
 
     def evaluate(x: Any, slots: Any) -> Derivatives:
         rows = sets.at[slots].get(mode="clip")
-
-        data = jax.tree.map(lambda a: a.at[rows].get(mode="clip"), (inputs.batched, known))
-
-        def chunk(first: Any) -> Any:
-            own, values = jax.tree.map(lambda a: lax.dynamic_slice_in_dim(a, first, width), data)
-            own_x = lax.dynamic_slice_in_dim(x, first, width, axis=1)
-            return pack(cost_derivatives(objective, inputs._replace(batched=own), own_x, search.order, values))
-
-        def store(position: Any, found: Any) -> Any:
-            return lax.dynamic_update_slice_in_dim(found, chunk(busy[position]), busy[position], axis=1)
-
-        # As the queue drains, chunks with no lane left are skipped.
-        working = (slots < count).reshape(shape).any(axis=1)
-        busy = width * jnp.argsort(~working)
-        found = jnp.zeros((1 + size + (search.order - 1) * size**2, chunks * width))
-        found = store(0, found) if chunks == 1 else lax.fori_loop(0, working.sum(), store, found)
+        own, values = jax.tree.map(lambda a: a.at[rows].get(mode="clip"), (inputs.batched, known))
+        working = (slots < count).reshape(shape).any(axis=1)  # as the queue drains, some chunks have no lane left
+        found = by_chunk(objective, inputs._replace(batched=own), x, search.order, working, values)
         return unpack_derivatives(found, size, search.order)
 
     # Tasks and results cross the loop flat. Otherwise XLA would fuse the gather into everything that
@@ -106,7 +93,8 @@ def queue(
     slots = jnp.arange(chunks * width)
     task = unpack(load(slots))
     state = search.start(task)
-    rows = Packing.of(search.report(task, state)).rows
+    reported = Packing.of(search.report(task, state))
+    rows = reported.rows
     carry = slots, load(slots), state, (slots + capacity, jnp.zeros(rows * slots.size)), jnp.zeros((capacity, rows))
     *_, last, results = lax.while_loop(lambda carry: carry[0].min() < count, body, carry)
-    return write(results, *last).T
+    return Packed(write(results, *last).T, reported)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import jax
@@ -46,6 +46,24 @@ class Packing:
             places.append((slice(start, stop) if shape else start, (*shape, -1) if len(shape) > 1 else None, dtype))
             start = stop
         return places
+
+
+@partial(jax.tree_util.register_dataclass, data_fields=["matrix"], meta_fields=["packing"])
+@dataclass
+class Packed:
+    """The result of a compiled program, which remembers how to unpack it."""
+
+    matrix: Any
+    packing: Packing
+
+    @classmethod
+    def of(cls, tree: Any) -> "Packed":
+        return cls(pack(tree), Packing.of(tree))
+
+
+def unpacked(parts: list[Packed], lanes: int) -> Any:
+    """On the host: the first `lanes` of these results, end to end."""
+    return parts[0].packing.unpack(join([np.asarray(part.matrix) for part in parts])[:, :lanes])
 
 
 def pack(tree: Any) -> Any:

@@ -17,13 +17,14 @@ class Policy:
     block_numbers: int  # the data and results of the data sets that one thread holds
     max_block: int
     threads: int | None  # None: one for each core
+    traced_chunk: int | None  # data sets taken together under a user's `vmap`; None: all
     dense_up_to: int = 500  # parameters; with more, searches use Hessian-vector products
     slot_numbers: int = 2**13  # the Hessians of the lanes that a search steps together
     stepping_seconds: float = 3.0  # spent stepping a search from Python before its loop is compiled
 
-    def width(self, footprint: int, loops: bool = False) -> int:
-        """Lanes evaluated together: memory allowing, 8 to share each read of data, or 64 each turn of a loop."""
-        fewest = min(64 if loops else 8, self.max_width, _floor_power_of_two(2**25 // footprint))
+    def width(self, footprint: int, wanted: int = 8) -> int:
+        """Lanes evaluated together: memory allowing, at least those `wanted`, which share each read of data."""
+        fewest = min(wanted, self.max_width, _floor_power_of_two(2**25 // footprint))
         return max(fewest, min(self.max_width, _floor_power_of_two(self.chunk_numbers // footprint)))
 
     def capacity(self, numbers_per_lane: int, width: int) -> int:
@@ -42,8 +43,8 @@ class Policy:
 
 
 # A CPU wants a chunk that stays in its cache; an accelerator wants wide chunks and few trips to the host.
-CPU = Policy(2**17, 64, 2**21, 8192, 2**24, 32768, threads=None)
-ACCELERATOR = Policy(2**28, 2**16, 2**27, 2**18, 2**28, 2**18, threads=2)
+CPU = Policy(2**17, 64, 2**21, 8192, 2**24, 32768, threads=None, traced_chunk=32)
+ACCELERATOR = Policy(2**28, 2**16, 2**27, 2**18, 2**28, 2**18, threads=2, traced_chunk=None)
 
 
 def current() -> Policy:

@@ -22,8 +22,16 @@ import numpy as np
 
 from jaxlik.engine import drivers, loops, placement, policy
 from jaxlik.engine.cache import compiled, on_cpu
-from jaxlik.engine.evaluate import Inputs, cost_derivatives, over_lanes, target_derivatives, unpack_derivatives
-from jaxlik.engine.packing import Packing, pack, pack_lanes, padded
+from jaxlik.engine.evaluate import (
+    Inputs,
+    by_chunk,
+    cost_derivatives,
+    over_lanes,
+    packed_rows,
+    target_derivatives,
+    unpack_derivatives,
+)
+from jaxlik.engine.packing import Packed, Packing, pack_lanes, padded, unpacked
 from jaxlik.objective import tuning
 from jaxlik.objective.likelihood import Objective
 from jaxlik.objective.precision import is_traced, without_gradients
@@ -60,6 +68,7 @@ class Runner:
             sample, watched = replace(sample, arrays=arrays), is_traced(consts, arrays)
         self.objective, self.sample, self.functions = objective, sample, functions
         self.cancelled, self.policy = cancelled, policy.current()
+        self._recalled: dict[str, tuple[Any, Any]] = {}
         inputs = Inputs(
             consts[0],
             [None if batched else array for array, batched in zip(sample.arrays, sample.batched)],
@@ -77,6 +86,7 @@ class Runner:
             inputs = inputs._replace(share=np.array([0, 1]))
         self.inputs, self.blocks = inputs, 1 if inputs.share is None else objective.blocks
         self.cheap = sample.count is None and self.hessian_work < 3e5 and objective.size <= 20
+        self.worth_fusing = objective.size <= SMALL and (self.cheap or sample.count is not None)
 
     def with_objective(self, objective: Objective) -> "Runner":
         return Runner(objective, self.sample, self.functions, traced=self.traced, cancelled=self.cancelled)
@@ -94,7 +104,7 @@ class Runner:
             return loops.lockstep(search, self.objective, self.functions, task, self.rows(sets), active)
         if self.sample.sharded:  # processes must run the same programs, so no choice may depend on a clock
             return drivers.stepped(self, search, task, sets, wide=len(sets) > 1)
-        batch, small = self.sample.count is not None, self.objective.size <= SMALL
+        batch = self.sample.count is not None
         if search.routine and batch:
             return drivers.fused(self, search, task, sets)
         if not batch and len(sets) == 1 and task.index is None:
@@ -103,7 +113,7 @@ class Runner:
         key = search.name, self.key, task.index is not None and self.functions_key
         price = self.policy.stepping_seconds * (1 if search.routine else 2)
         bought = _seconds_stepped[key] + 1e-4 * search.order**2 * len(sets) > price
-        if bought and small and (batch or self.cheap):
+        if bought and self.worth_fusing:
             return drivers.fused(self, search, task, sets)
         rent = len(sets) * 4 * (2e-5 + 1e-9 * self.hessian_work) + 0.15 * _seconds_stepped[key] * (search.order == 1)
         began = time.perf_counter()
@@ -120,26 +130,38 @@ class Runner:
         width = self.width(built, self.blocks if single else 1) if wide else 1  # a batch copies each lane's data
         if single and objective.program.work > _HEAVY and 2 * len(sets) <= width:
             width = 1
+        chunks = self._chunks_in_a_call(width, built) if wide else 1
+        key, hasty, capacity = ("cost", self.key, built, width, chunks), not wide and self.cheap, chunks * width
 
         def build() -> Callable[..., Any]:
-            return lambda inputs, x: pack(cost_derivatives(objective, inputs, x.T, built))
-
-        key, hasty = ("cost", self.key, built, width), not wide and self.cheap
+            return lambda inputs, x, wanted: by_chunk(objective, inputs, x.T, built, wanted)
 
         def call(part: slice, share: Any) -> Any:
-            inputs = self.rows(padded(sets[part], width))._replace(target_consts=(), share=share)
-            return compiled(key, build, (inputs, padded(x.T[part], width)), hasty)
+            wanted = np.arange(part.start, part.start + capacity, width) < part.stop
+            inputs = self.rows(padded(sets[part], capacity))._replace(target_consts=(), share=share)
+            return compiled(key, build, (inputs, padded(x.T[part], capacity), wanted), hasty)
 
+        return unpack_derivatives(self._over_shares(call, len(sets), capacity), len(x), order)
+
+    def _chunks_in_a_call(self, width: int, order: int) -> int:
+        """Enough to hide the cost of calling, while padding a call of few lanes stays cheap."""
+        if not on_cpu() or self.blocks > 1 or len(placement.devices()) > 1:
+            return 1
+        row = sum(array[0].size for array in self.sample.batched_arrays)
+        return max(1, min(16, 2**15 // (width * (row + packed_rows(self.objective.size, order)))))
+
+    def _over_shares(self, call: Callable[[slice, Any], Any], lanes: int, width: int) -> np.ndarray:
+        """`call(part, share)`, joined over the parts of the lanes and summed over the shares of the rows."""
         shares = self.shares()
-        # A batch is spread over the cores and devices by its data sets.
-        if single and not self.sample.sharded and (len(shares) > 1 or (width > 1 and len(placement.devices()) > 1)):
-            results = placement.in_parallel(call, list(itertools.product(self.parts(len(sets), width), shares)))
+        own_threads = self.sample.count is None and not self.sample.sharded  # a batch is spread by its data sets
+        if own_threads and (len(shares) > 1 or (width > 1 and len(placement.devices()) > 1)):
+            results = placement.in_parallel(call, list(itertools.product(self.parts(lanes, width), shares)))
         else:
-            results = [call(part, share) for part in self.parts(len(sets), width) for share in shares]
+            results = [call(part, share) for part in self.parts(lanes, width) for share in shares]
         found = np.concatenate(results[:: len(shares)], axis=1)
         for other in range(1, len(shares)):
             found += np.concatenate(results[other :: len(shares)], axis=1)
-        return unpack_derivatives(found[:, : len(sets)], len(x), order)
+        return found[:, :lanes]
 
     def shares(self) -> list[Any]:
         """The blocks of rows, dealt out so that each core has enough to do."""
@@ -161,12 +183,11 @@ class Runner:
         built = 2 if size <= SMALL and functions.program.work * size**2 * count < 1e4 else order
         width = self.policy.width(functions.program.footprint * size**built)
         width = width if self.sample.count is not None else min(width, 16)
-        shapes = Packing.of([np.zeros((count, *[size] * k, 1)) if k <= built else None for k in range(3)])
         hasty = self.sample.count is None and functions.program.work < 1e3
 
         def build() -> Callable[..., Any]:
             def program(consts: Any, both: Any) -> Any:
-                return pack(target_derivatives(functions, consts, both[:size], both[size:].astype(int), built))
+                return Packed.of(target_derivatives(functions, consts, both[:size], both[size:].astype(int), built))
 
             return program
 
@@ -175,7 +196,7 @@ class Runner:
             compiled(key, build, (consts, pack_lanes((x, index), part, width)), hasty)
             for part in self.parts(lanes, width)
         ]
-        t, a, A = shapes.unpack(np.concatenate(parts, axis=1)[:, :lanes])
+        t, a, A = unpacked(parts, lanes)
         return t, a, A if order == 2 else None
 
     def map(
@@ -212,6 +233,14 @@ class Runner:
             results.append(compiled(key, lambda: lanes, (inputs, *own, consts), hasty))
         return jax.tree.map(lambda *parts: np.concatenate(parts, axis=-1)[..., : len(sets)], *results)
 
+    def recall(self, name: str, arrays: Any, compute: Callable[[], Any]) -> Any:
+        """`compute()`; or its last result under this `name`, if that was for equal `arrays`."""
+        key = [(array.shape, array.tobytes()) for array in jax.tree.leaves(arrays)]
+        if name not in self._recalled or self._recalled[name][0] != key:
+            self._recalled.pop(name, None)  # to free its memory first
+            self._recalled[name] = key, compute()
+        return self._recalled[name][1]
+
     def parts(self, count: int, size: int) -> Iterator[slice]:
         for start in range(0, count, size):
             if self.cancelled is not None and self.cancelled.is_set():
@@ -223,11 +252,12 @@ class Runner:
             return self.inputs
         return self.inputs._replace(batched=[a if a is None else a[sets] for a in self.inputs.batched])
 
-    def width(self, order: int, blocks: int = 1) -> int:
+    def width(self, order: int, blocks: int = 1, fused: bool = False) -> int:
+        """Under `vmap` the lanes share each turn of a model's loop, so it wants more of them."""
         program, size = self.objective.program, self.objective.size
         footprint = program.footprint // blocks + size
         loops = bool(program.loops) and not tuning.lane_by_lane(program)
-        return self.policy.width(footprint * (size if order == 2 else 1), loops)
+        return self.policy.width(footprint * (size if order == 2 else 1), (64 if fused else 16) if loops else 8)
 
     @cached_property
     def key(self) -> Any:

@@ -6,6 +6,7 @@ the work is chunked, and a simulated p-value changes little between neighbouring
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -48,7 +49,9 @@ def simulated(lanes: Lanes, draws: Draws, x: Array) -> Iterator[tuple[Lanes, np.
     total = len(lanes) * draws.number
     for start in range(0, total, block):
         owner, draw = np.divmod(np.arange(start, min(start + block, total)), draws.number)
-        made = generate(Lanes(runner, lanes.sets[owner]), draws.generator, x[:, owner], draws.seed, draw)
+        make = partial(generate, Lanes(runner, lanes.sets[owner]), draws.generator, x[:, owner], draws.seed, draw)
+        # Each reading of some statistics needs the same draws again.
+        made = runner.recall("draws", (lanes.sets, x, np.array([start, draws.number, draws.seed])), make)
         yield lanes_over(lanes, *made), owner, draw
 
 

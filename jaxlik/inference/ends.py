@@ -1,11 +1,13 @@
 """Both ends of many profile-likelihood intervals at once: quickly where that is enough, else carefully."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from jaxlik.engine.lanes import Lanes
+from jaxlik.engine.packing import take
 from jaxlik.inference.estimate import Better, Box, Estimate
 from jaxlik.inference.matrix_free import ready_for, spread_in
 from jaxlik.inference.reach import FAR, Tangent, reach, tangent
@@ -79,7 +81,14 @@ def find_ends(lanes: Lanes, box: Box, fit: Estimate, targets: np.ndarray, root: 
 
 def survey(lanes: Lanes, box: Box, fit: Estimate, root: float) -> Ending:
     """The ends of every parameter, (2p, lanes): far-flung points inside the threshold."""
-    return _search(lanes, box, fit, np.arange(len(fit.x)), root).ending
+    if lanes.runner.traced:
+        return _search(lanes, box, fit, np.arange(len(fit.x)), root).ending
+    # The lanes of one data set share its fit, and a root-finder comes back to it at every reading.
+    sets, leader, group = np.unique(lanes.sets, return_index=True, return_inverse=True)
+    box, fit = take((box, fit), leader)
+    search = partial(_search, Lanes(lanes.runner, sets), box, fit, np.arange(len(fit.x)), root)
+    found = lanes.runner.recall("survey", (sets, box, fit.point, np.array(root)), search)
+    return Ending(*(array[..., group] for array in found.ending))
 
 
 def no_better(lanes: Lanes, fit: Estimate) -> Better:

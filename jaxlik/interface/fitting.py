@@ -19,7 +19,7 @@ from jaxlik.inference.solver import maximum_by_solver
 from jaxlik.interface import faults, looping, messages
 from jaxlik.interface.elements import without_idle
 from jaxlik.interface.fit import Fit
-from jaxlik.interface.plan import Plan, find_starts, read_override, read_starts
+from jaxlik.interface.plan import Plan, find_starts, read_override, read_starts, start_elements
 from jaxlik.interface.problem import Problem
 from jaxlik.interface.starts import read_fixed
 from jaxlik.objective.missing import has_dropped_nan
@@ -62,6 +62,10 @@ def quietly(model: "Model", sample: Sample, options: Options) -> Fit:
     override, given = read_override(setup.space, options.init, sample, sample.count)
     scattered, listed = read_starts(setup.space, options.starts, sample)
     plan = Plan(setup.space, setup.init, override, scattered, options.solver, options.looping)
+    plain_batch = sample.count is not None and not is_traced(sample.data_arrays)
+    if plain_batch and problem.is_live(given, listed, setup.init.traced_values):
+        # A trace is about to take the data, which an `init` written in NumPy could not read.
+        plan, given = plan._replace(init=None, override=None), start_elements(plan, sample.load(slice(None)), given)
     return maximise(problem, plan, given, listed)
 
 

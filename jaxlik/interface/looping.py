@@ -10,13 +10,13 @@ from jaxlik.inference.maximum import verified
 from jaxlik.inference.quick import quick_task
 from jaxlik.interface.plan import Plan, find_starts, in_box
 from jaxlik.objective.missing import missing
-from jaxlik.searches.arrays import SMALL, Array
+from jaxlik.searches.arrays import Array
 from jaxlik.searches.maximise import QUICK, Task
 
 
 def is_small(lanes: Lanes) -> bool:
     runner = lanes.runner
-    return runner.cheap and runner.objective.size <= SMALL and not (runner.traced or runner.sample.sharded)
+    return runner.cheap and runner.worth_fusing and not (runner.traced or runner.sample.sharded)
 
 
 def maximum_in_one_call(plan: Plan, lanes: Lanes, box: Box, given: Array) -> tuple[Estimate, Array]:

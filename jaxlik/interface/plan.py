@@ -31,11 +31,7 @@ class Plan(NamedTuple):
 def find_starts(plan: Plan, lanes: Lanes, box: Box, given: Array, listed: Array) -> Array:
     """(p, lanes), after an axis of `listed` starts if there are any. NaN for a data set that cannot start."""
     sample, space, xp = lanes.runner.sample, plan.space, lanes.xp
-    elements = given if plan.init is None else plan.init.elements(sample)
-    if plan.override is not None:
-        elements = overlay(space, "`init`", plan.override, plan.override.elements(sample), elements, None)
-    if given is not None:
-        elements = xp.where(given == given, given, elements)
+    elements = start_elements(plan, sample, given)
     if listed is not None:
         elements = xp.where(listed == listed, listed, elements)
     elements = xp.asarray(without_gradients(elements))
@@ -56,6 +52,14 @@ def find_starts(plan: Plan, lanes: Lanes, box: Box, given: Array, listed: Array)
     for mask in masks.values():
         start = xp.where(mask.reshape(len(mask), -1).any(axis=1), xp.nan, start)
     return start
+
+
+def start_elements(plan: Plan, sample: Sample, given: Array) -> Array:
+    """(elements, 1 or data sets), from a loaded sample."""
+    elements = given if plan.init is None else plan.init.elements(sample)
+    if plan.override is not None:
+        elements = overlay(plan.space, "`init`", plan.override, plan.override.elements(sample), elements, None)
+    return elements if given is None else namespace(given, elements).where(given == given, given, elements)
 
 
 def in_box(lower: Array, upper: Array, start: Array) -> Array:

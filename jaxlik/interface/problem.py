@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
+from jaxlik.engine import traced
 from jaxlik.engine.blocks import Block, cut, map_blocks
 from jaxlik.engine.lanes import Lanes
 from jaxlik.engine.packing import take
@@ -181,9 +182,26 @@ def _run(
     cancelled: threading.Event | None,
 ) -> Any:
     runner = Runner(objective, sample, functions, traced=is_traced(arguments), cancelled=cancelled)
+    if runner.traced:
+        return _run_traced(runner, job, jax.tree.map(jax.numpy.asarray, arguments))
     lanes = Lanes.of(runner)
-    result = job(lanes, *(jax.tree.map(jax.numpy.asarray, arguments) if runner.traced else arguments))
+    result = job(lanes, *arguments)
     return result if sample.count is None else jax.tree.map(lanes.full, result)
+
+
+def _run_traced(runner: Runner, job: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    """A batch is a `vmap` of its data sets, so that both take the same path."""
+    sample = runner.sample
+    if sample.count is None:
+        return traced.in_chunks(lambda: job(Lanes.of(runner), *arguments))
+
+    def one(arrays: list[Any], row: Any) -> Any:
+        single = replace(sample.with_batched(arrays), batched=(False,) * len(sample.arrays))
+        own = Runner(runner.objective, single, runner.functions, traced=True)
+        return _run_traced(own, job, take(arguments, row))
+
+    results = jax.vmap(one, out_axes=-1)(sample.batched_arrays, np.arange(sample.count)[:, None])
+    return jax.tree.map(lambda array: array[..., 0, :], results)
 
 
 def cost_at(lanes: Lanes, _: Box, x: Array) -> Array:

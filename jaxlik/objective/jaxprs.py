@@ -6,6 +6,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+import jax
 from jax.extend.core import JaxprEqn, Literal, Var
 
 Apply = Callable[[JaxprEqn, list[Any]], Sequence[Any]]
@@ -54,6 +55,16 @@ def replay(
     for eqn in needed(jaxpr.eqns, wanted, known or {}):
         values.update(zip(eqn.outvars, apply(eqn, [read(atom) for atom in eqn.invars])))
     return [read(atom) for atom in wanted]
+
+
+def opened(function: Callable[[], Any], apply: Apply = bind) -> tuple[Callable[[list[Any]], Any], list[Any], Any]:
+    """Traced once: as a function of the arrays that it closes over, those arrays, and the shapes of its result."""
+    closed, shapes = jax.make_jaxpr(function, return_shape=True)()
+
+    def run(consts: list[Any]) -> Any:
+        return jax.tree.unflatten(jax.tree.structure(shapes), replay(closed, consts, [], apply=apply))
+
+    return run, list(closed.consts), shapes
 
 
 def needed(eqns: Sequence[JaxprEqn], wanted: Sequence[Any], known: Mapping[Var, Any]) -> list[JaxprEqn]:

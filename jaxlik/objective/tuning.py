@@ -24,8 +24,8 @@ def tuned(program: Program, function: Callable[[], Any]) -> Any:
     """`function()`, which evaluates the program's derivatives. Custom rules are lost, so take no more of them."""
     if not (_has_short_axes(program.varying_eqns) or (_SCALAR_LOG and "log" in program.primitives)):
         return function()
-    closed, shapes = jax.make_jaxpr(function, return_shape=True)()
-    return jax.tree.unflatten(jax.tree.structure(shapes), jaxprs.replay(closed, closed.consts, [], apply=_apply))
+    run, consts, _ = jaxprs.opened(function, _apply)
+    return run(consts)
 
 
 @functools.lru_cache(maxsize=8)

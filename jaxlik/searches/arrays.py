@@ -29,11 +29,20 @@ def choose(mask: Array, yes: Tree, no: Tree) -> Tree:
     return jax.tree.map(lambda a, b: namespace(mask, a, b).where(mask, a, b), yes, no)
 
 
+@jax.custom_batching.custom_vmap
+def anywhere(mask: Array) -> Array:
+    """`mask.any()`, over a user's `vmap` too, which would otherwise run both sides of a branch on it."""
+    return mask.any()
+
+
+anywhere.def_vmap(lambda _, __, mask: (anywhere(mask), False))
+
+
 def where_needed(mask: Array, compute: Callable[[], Tree], otherwise: Tree) -> Tree:
     """`choose`, with nothing computed when no lane needs it."""
     if namespace(mask) is np:
         return choose(mask, compute(), otherwise) if mask.any() else otherwise
-    return lax.cond(mask.any(), lambda: choose(mask, compute(), otherwise), lambda: otherwise)
+    return lax.cond(anywhere(mask), lambda: choose(mask, compute(), otherwise), lambda: otherwise)
 
 
 def repeat(times: int, body: Callable[[Any, Tree], Tree], state: Tree) -> Tree:
