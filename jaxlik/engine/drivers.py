@@ -10,7 +10,7 @@ from jaxlik.engine import loops
 from jaxlik.engine.cache import compiled, on_cpu
 from jaxlik.engine.evaluate import Inputs
 from jaxlik.engine.packing import Packed, Packing, join, pack_lanes, padded, take, unpacked
-from jaxlik.objective import tuning
+from jaxlik.engine.placement import resident_consts
 from jaxlik.objective.tracing import Program
 from jaxlik.searches.protocol import Search
 
@@ -51,7 +51,7 @@ def fused(runner: "Runner", search: Search, task: Any, sets: np.ndarray) -> Any:
         # Few lanes need a search that is not routine, so it gets a short queue.
         capacity = rules.capacity((row + packing.rows) * (1 if search.routine else 16), width)
         shape = rules.chunks(width, capacity, objective.size) if search.routine else 1, width
-    if on_cpu() and tuning.lane_by_lane(objective.program):  # so that an empty slot costs nothing
+    if on_cpu() and objective.lane_by_lane:  # so that an empty slot costs nothing
         shape = shape[0] * shape[1], 1
     key, results = (search.name, runner.key, functions and runner.functions_key, packing, shape, capacity), []
 
@@ -82,7 +82,7 @@ def alone(runner: "Runner", search: Search, task: Any, opening: Opening | None =
         task = task if opening is None else opening.begin(task, inputs.shared, consts)
         return Packed.of((task.start, loops.lockstep(search, objective, None, task, inputs)))
 
-    packed = compiled(key, lambda: program, (task, runner.inputs, opening and opening.program.consts))
+    packed = compiled(key, lambda: program, (task, runner.inputs, opening and resident_consts(opening.program)))
     return unpacked([packed], 1)
 
 

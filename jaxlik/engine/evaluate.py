@@ -10,7 +10,6 @@ from jax import lax
 
 from jaxlik.engine.cache import on_cpu
 from jaxlik.engine.packing import pack
-from jaxlik.objective import tuning
 from jaxlik.objective.likelihood import Objective
 from jaxlik.objective.targets import Functions
 from jaxlik.searches.arrays import namespace
@@ -67,7 +66,7 @@ def cost_derivatives(
             tuned,
         )
 
-    in_turn = tuned and tuning.lane_by_lane(objective.program)
+    in_turn = tuned and objective.lane_by_lane
     return Derivatives(*over_lanes(one, x, (list(inputs.batched), known), in_turn=in_turn))
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import jax
 import numpy as np
@@ -12,6 +13,9 @@ import numpy as np
 from jaxlik.engine import policy
 from jaxlik.engine.cache import on_cpu
 from jaxlik.objective.precision import float64, is_traced
+from jaxlik.objective.tracing import Program
+
+_resident: WeakKeyDictionary[Program, dict[Any, list[Any]]] = WeakKeyDictionary()
 
 
 def devices() -> list[Any]:
@@ -55,6 +59,20 @@ def in_parallel(function: Callable[..., Any], calls: Sequence[tuple]) -> list[np
     with threads() as submit:
         futures = [submit(lambda *arguments: np.asarray(function(*arguments)), *call) for call in calls]
         return [future.result() for future in futures]
+
+
+def on_device(tree: Any) -> Any:
+    """At once, even inside a user's `jit`."""
+    with jax.ensure_compile_time_eval():
+        return jax.device_put(tree)
+
+
+def resident_consts(program: Program) -> list[Any]:
+    """The program's closure on the device in use, so that no call has to copy it there."""
+    copies, device = _resident.setdefault(program, {}), jax.config.jax_default_device
+    if device not in copies:
+        copies[device] = on_device(program.consts)
+    return copies[device]
 
 
 def run_once(function: Callable[..., Any], *args: Any) -> Any:

@@ -32,7 +32,6 @@ from jaxlik.engine.evaluate import (
     unpack_derivatives,
 )
 from jaxlik.engine.packing import Packed, Packing, pack_lanes, padded, unpacked
-from jaxlik.objective import tuning
 from jaxlik.objective.likelihood import Objective
 from jaxlik.objective.precision import is_traced, without_gradients
 from jaxlik.objective.sample import Sample
@@ -66,6 +65,8 @@ class Runner:
         if watched and not live:
             consts, arrays = without_gradients((consts, sample.arrays))
             sample, watched = replace(sample, arrays=arrays), is_traced(consts, arrays)
+        elif not (traced or live or sample.sharded):
+            consts = placement.resident_consts(objective.program), consts[1]
         self.objective, self.sample, self.functions = objective, sample, functions
         self.cancelled, self.policy = cancelled, policy.current()
         self._recalled: dict[str, tuple[Any, Any]] = {}
@@ -81,7 +82,7 @@ class Runner:
         if self.traced:
             inputs = jax.tree.map(jnp.asarray, inputs)
         elif not on_cpu():
-            inputs = jax.device_put(inputs._replace(batched=()))._replace(batched=inputs.batched)
+            inputs = placement.on_device(inputs._replace(batched=()))._replace(batched=inputs.batched)
         elif not (self.matrix_free or sample.sharded) and objective.blocks > 1:
             inputs = inputs._replace(share=np.array([0, 1]))
         self.inputs, self.blocks = inputs, 1 if inputs.share is None else objective.blocks
@@ -256,7 +257,7 @@ class Runner:
         """Under `vmap` the lanes share each turn of a model's loop, so it wants more of them."""
         program, size = self.objective.program, self.objective.size
         footprint = program.footprint // blocks + size
-        loops = bool(program.loops) and not tuning.lane_by_lane(program)
+        loops = bool(program.loops) and not self.objective.lane_by_lane
         return self.policy.width(footprint * (size if order == 2 else 1), (64 if fused else 16) if loops else 8)
 
     @cached_property

@@ -212,9 +212,6 @@ def _next_aim(course: Course, state: _State, seen: _Reading, bracket: _Bracket) 
     near, bracketed = course.side * bracket.inner.t[0], outer < xp.inf
     newton = xp.minimum(seen.newton, _exponential_end(seen, course.side * state.bracket.inner.slope[0]))
     outward = near + xp.minimum(xp.where(state.rounds < 3, 1.0, 9.0) * (near - origin), 0.9 * (seen.room - near))
-    # On the way back from a runaway the end is near zero, and the first long stride would pass it by far.
-    returning = (state.rounds == 3) & (near < 0) & (seen.W < 1e-3)
-    outward = xp.where(returning, xp.minimum(outward, xp.maximum(0.0, 2 * near - origin)), outward)
     middle = origin + xp.sqrt((near - origin) * (outer - origin))
     middle = xp.where((outer - origin > 10 * (near - origin)) & (near > origin), middle, 0.5 * (near + outer))
     middle = xp.where((newton >= outer) & (bracket.hint > near) & (bracket.hint < outer), bracket.hint, middle)

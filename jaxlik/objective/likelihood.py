@@ -113,6 +113,10 @@ class Objective:
             return 1
         return counts[0]
 
+    @cached_property
+    def lane_by_lane(self) -> bool:
+        return tuning.lane_by_lane(self.program)
+
     def invariants(self, batched: Sequence[bool]) -> list[Any]:
         """Costly values, such as log y!, that depend on the data set but not on the parameters."""
         program = self.program

@@ -1,6 +1,5 @@
 """The same arithmetic, in the form that XLA runs fastest on a CPU. Only speed depends on what is assumed here."""
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -28,7 +27,6 @@ def tuned(program: Program, function: Callable[[], Any]) -> Any:
     return run(consts)
 
 
-@functools.lru_cache(maxsize=8)
 def lane_by_lane(program: Program) -> bool:
     """Whether a loop over lanes beats `vmap`, whose extra axis slows scans and sums over short axes."""
     if program.loops:
