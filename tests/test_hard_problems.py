@@ -191,3 +191,35 @@ def test_a_pull_that_fails_from_afar_does_not_hide_the_end():
         tol=1e-12,
     )
     assert 2 * (fit.loglik + held.fun) == pytest.approx(CRITICAL, abs=1e-4)
+
+
+@pytest.mark.parametrize(("count", "status"), [(200, jl.Status.SINGULAR), (201, jl.Status.OK)])
+@pytest.mark.filterwarnings("ignore::jaxlik.FitWarning")
+def test_the_laplace_distribution_with_a_free_scale(count, status):
+    """With an even count, every value between the middle two is a median."""
+    data = 500 + 100 * np.random.default_rng(0).normal(size=(20, count))
+    fit = jl.fit_batch(
+        lambda p, x: -abs(x - p["mu"]) / p["b"] - jnp.log(p["b"]), {"mu": 0.0, "b": 1.0}, data, bounds={"b": (0, None)}
+    )
+    spread = abs(data - np.median(data, axis=1, keepdims=True)).mean(axis=1)
+    assert (fit.status == status).all() and fit.evaluations.max() < 1000
+    assert_allclose(fit.params["b"], spread, rtol=1e-7)
+    interval = fit.confint("mu")["mu"]
+    for end in (interval.lower, interval.upper):
+        assert_allclose(2 * count * np.log(abs(data - end[:, None]).mean(axis=1) / spread), CRITICAL, rtol=1e-5)
+
+
+def test_a_wide_plateau_is_not_a_runaway():
+    data = np.random.default_rng(0).normal(size=(20, 6))
+    fit = warned("SINGULAR", jl.fit_batch, lambda mu, x: -jnp.maximum(abs(x - mu) - 4, 0), 7.0, data)
+    assert (fit.status == jl.Status.SINGULAR).all()
+
+
+def test_targets_that_are_infinite_at_an_estimate_on_a_bound():
+    fit = jl.fit(
+        lambda p, x: xlogy(x, p["p"]) + xlogy(1 - x, 1 - p["p"]), {"p": 0.5}, np.zeros(10), bounds={"p": (0, 1)}
+    )
+    intervals = fit.confint({"log": lambda p: jnp.log(p["p"]), "wait": lambda p: 1 / p["p"]})
+    most = -np.expm1(-CRITICAL / 20)
+    assert_allclose([intervals["log"].lower, intervals["log"].upper], [-inf, np.log(most)], rtol=1e-7)
+    assert_allclose([intervals["wait"].lower, intervals["wait"].upper], [1 / most, inf], rtol=1e-7)

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxlik.objective.data import aligned_empty
+from jaxlik.parameters.space import slices
 
 
 @dataclass(frozen=True)
@@ -39,13 +40,14 @@ class Packing:
     @cached_property
     def _places(self) -> list[tuple[Any, Any, type]]:
         """Of each leaf: its rows, its shape if they do not have it already, and its type."""
-        places: list[tuple[Any, Any, type]] = []
-        start = 0
-        for shape, kind in zip(self.shapes, self.kinds):
-            stop, dtype = start + math.prod(shape), {"f": float, "b": bool}.get(kind, int)
-            places.append((slice(start, stop) if shape else start, (*shape, -1) if len(shape) > 1 else None, dtype))
-            start = stop
-        return places
+        return [
+            (
+                at if shape else at.start,
+                (*shape, -1) if len(shape) > 1 else None,
+                {"f": float, "b": bool}.get(kind, int),
+            )
+            for at, shape, kind in zip(slices(self.shapes), self.shapes, self.kinds)
+        ]
 
 
 @partial(jax.tree_util.register_dataclass, data_fields=["matrix"], meta_fields=["packing"])

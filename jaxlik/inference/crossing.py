@@ -24,7 +24,7 @@ class Reading(NamedTuple):
 
     z: Array  # on the scale of a standard normal variable; NaN where it could not be computed
     better: Better
-    error: Array = np.zeros(1)  # the Monte Carlo standard error of z
+    error: Array = np.zeros(1)  # of z, from Monte Carlo or from rounding
     failed: Array = np.zeros(1, int)  # simulated refits that were left out
 
 

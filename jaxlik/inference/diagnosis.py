@@ -30,6 +30,7 @@ from jaxlik.searches.maximise import Optimum, Stop
 from jaxlik.searches.progress import CRAWLING, WELL_CONDITIONED
 
 _LEVEL = 1e-6  # a change in log-likelihood below this is none
+_FAR = 1e3
 
 
 class Diagnosis(NamedTuple):
@@ -57,11 +58,14 @@ def diagnose(lanes: Lanes, box: Box, found: Optimum) -> Diagnosis:
     # An inflection can hide a way down that a long probe overshoots, or that needs several coordinates to move.
     stationary = doubtful & ~drifting & (curvature * reach**2 < 1e-2)
     aside = xp.where(stationary & ~identity(size), 0.1 * reach[:, None] * generic_direction(size)[:, None], 0.0)
-    moves = xp.stack([-ridges * length, ridges * length, aside - 0.2 * ridges * length, aside + 0.2 * ridges * length])
-    wanted = xp.stack([doubtful, doubtful, stationary, stationary])
+    # What is exactly level may be the top of a wide plateau rather than the far end of a runaway.
+    plateau, along = stationary & (curvature == 0) & (found.g == 0), ridges * length
+    moves = xp.stack([-along, along, aside - 0.2 * along, aside + 0.2 * along, -_FAR * along, _FAR * along])
+    wanted = xp.stack([doubtful, doubtful, stationary, stationary, plateau, plateau])
     # A runaway's f is its limit, which a probe can approach but not reach.
     level_up_to = _LEVEL + noise + xp.where(drifting, 1e-5, 0.0)
-    enough = xp.stack([0.5 * (level_up_to - noise)] * 2 + [0 * noise - 1e3 * _LEVEL] * 2)
+    as_level, as_better = [0.5 * (level_up_to - noise)] * 2, [0 * noise - 1e3 * _LEVEL] * 2
+    enough = xp.stack(as_level + as_better + as_level)
     rises, moved, points, evaluations = _probe(lanes, box, found, moves, wanted, enough)
     rise, moved = rises[:2], moved[:2]
 
@@ -77,13 +81,13 @@ def diagnose(lanes: Lanes, box: Box, found: Optimum) -> Diagnosis:
     # A coordinate that has run so far that its curvature is gone shows only as a cliff on one side.
     falls, level = rise > level_up_to, rise <= level_up_to
     unbounded = xp.stack(xp.broadcast_arrays(box.lower == -xp.inf, box.upper == xp.inf))
-    onward = flat & (curvature * reach**2 < 1e-2) & level & unbounded & falls[::-1]
+    onward = flat & (curvature * reach**2 < 1e-2) & level & unbounded & falls[::-1] & ~(rises[4:] > 1e-2)
     onward = onward | (flat & unbounded & (rise < -0.01 * _LEVEL - noise) & (rise[::-1] > 0))
     walled = some(flat & falls[0] & falls[1])
     drift = xp.where(drifting & ~walled, found.drift, (onward[1] * 1.0 - onward[0]) * reach)
     drift = xp.where(some(flat), drift, 0.0)
 
-    rise = xp.where(xp.isnan(rises), xp.inf, rises).reshape(4 * size, -1)
+    rise = xp.where(xp.isnan(rises), xp.inf, rises).reshape(len(moves) * size, -1)
     better = least(rise) < -1e-4 - noise
     # A bound ahead ends a runaway.
     to_bound = xp.where(drift > 0, box.upper - x, box.lower - x) / drift

@@ -49,7 +49,9 @@ class RStar(Statistic):
         correction = lanes.only(near, self._interpolated, (question, top, distance), correction)
         # Closer still, r too is lost in rounding, and equals the Wald statistic.
         r = np.where(abs(distance) < 1e-3, -_NEAR * distance, r)
-        return Reading(np.where(np.isinf(r), r, r + correction), better), point
+        # Rounding in f moves r by noise/r, and so the correction by noise/r³. A root-finder can do no better.
+        error = np.minimum(10 * question.fit.noise / np.fmax(abs(r), _NEAR) ** 3, 1e-3)
+        return Reading(np.where(np.isinf(r), r, r + correction), better, error), point
 
     def _parts(
         self, lanes: Lanes, question: Question, top: Array, goal: Array

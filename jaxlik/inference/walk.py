@@ -230,6 +230,8 @@ def _next_aim(course: Course, state: _State, seen: _Reading, bracket: _Bracket) 
     goal = xp.where(lagging, state.aim.goal, goal)
     local = xp.minimum(xp.minimum(1 / abs(slope), goal - origin), (xp.minimum(seen.room, outer) - near) * 30)
     give = GIVE * xp.where(lagging, state.aim.give, xp.maximum(goal - near, xp.where(seen.solved, local, 0.0)))
+    # Next to the end, a spring much stiffer than this would lose its force, and so the slope, in rounding.
+    give = xp.where(seen.solved & (abs(seen.spare) < 1e-2) & (slope > 0), xp.maximum(give, 1e-6 / slope), give)
     # Going downhill means another hill: let go, to see how high it is.
     downhill = seen.solved & seen.inside & ~seen.released & (slope * (seen.u - origin) < -1e-3)
     expected = xp.where(seen.solved & ~lagging & (abs((goal - seen.u) * slope) < 1), slope, 0.0)

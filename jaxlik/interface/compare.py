@@ -1,5 +1,8 @@
 """`jaxlik.compare`."""
 
+from typing import Any
+
+import jax.numpy as jnp
 import numpy as np
 
 from jaxlik.interface.fit import Fit
@@ -7,6 +10,7 @@ from jaxlik.interface.hypothesis import p_value
 from jaxlik.interface.messages import warn
 from jaxlik.interface.methods import require_true_model
 from jaxlik.objective.precision import float64
+from jaxlik.objective.sample import is_sharded
 from jaxlik.results.comparison import Comparison
 
 
@@ -22,7 +26,7 @@ def compare(*fits: Fit) -> Comparison:
         require_true_model(fit, "`compare`")
     with float64():
         for position, fit in enumerate(fits[1:], start=1):
-            if not fits[position - 1]._problem.same_data(fit._problem):
+            if not _same_data(fits[position - 1]._problem, fit._problem):
                 raise ValueError(
                     f"Fits {position - 1} and {position} are to different data or weights, so their likelihoods "
                     "cannot be compared. Fit every model to the same observations."
@@ -44,3 +48,26 @@ def compare(*fits: Fit) -> Comparison:
         first = [(0, 0)] * (loglik.ndim - 1) + [(1, 0)]
         statistic, pvalue = (np.pad(array, first, constant_values=np.nan) for array in (statistic, pvalue))
         return Comparison(fits, loglik, aic, bic, size, status, statistic, np.pad(abs(extra), first), pvalue)
+
+
+def _same_data(one: Any, other: Any) -> bool:
+    """Whether two models were fitted to the same observations, with the same weights.
+
+    Covariates may differ, as nested regressions' do. So it is enough that some array which both
+    models read is equal, and that no two of the same name and shape differ.
+    """
+    if one.count != other.count:
+        return False
+    known = ~np.isnan(one.observations + other.observations)
+    if (one.observations != other.observations)[known].any():
+        return False
+    mine, theirs = (problem.arrays_read() for problem in (one, other))
+
+    def equal(a: Any, b: Any) -> bool:
+        xp = jnp if is_sharded(a) or is_sharded(b) else np
+        return a.shape == b.shape and bool(xp.array_equal(a, b, equal_nan=True))
+
+    alike = [name for name in mine.keys() & theirs.keys() if mine[name].shape == theirs[name].shape]
+    if not all(equal(mine[name], theirs[name]) for name in alike):
+        return False
+    return not (mine and theirs) or any(equal(a, b) for a in mine.values() for b in theirs.values())

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxlik.engine.packing import take
-from jaxlik.interface.problem import Problem, map_parts, same_data
+from jaxlik.interface.problem import Problem, map_parts
 from jaxlik.objective.grouping import Grouping
 from jaxlik.objective.likelihood import Objective, read_logpdf
 from jaxlik.objective.portable import Fingerprint
@@ -118,9 +118,6 @@ class Grouped:
         """The table was copied, so it needs no guard."""
         return self
 
-    def same_data(self, other: Any) -> bool:
-        return same_data(self, other)
-
     def by_group(self, values: Any) -> np.ndarray:
         """A value for each row of the table → (rows of the longest part, groups)."""
         values, rows = np.asarray(values), len(self.grouping.order)
@@ -159,12 +156,12 @@ class Grouped:
 
         return jax.tree.map(join, *results)
 
-    def _read_arrays(self) -> dict[str, np.ndarray]:
+    def arrays_read(self) -> dict[str, np.ndarray]:
         """The real rows of all the groups, end to end; the same however they were padded."""
         sizes, whole = self.grouping.sizes, {}
         offsets = np.cumsum(sizes) - sizes
         for part, rows in self.parts:
-            for name, array in part._read_arrays().items():
+            for name, array in part.arrays_read().items():
                 if name == "weights" and not self.weighted:
                     continue
                 real = np.arange(array.shape[1]) < sizes[rows, None]

@@ -19,7 +19,7 @@ from jaxlik.engine.runner import Runner
 from jaxlik.inference.estimate import Box
 from jaxlik.objective.likelihood import Objective
 from jaxlik.objective.precision import float64, is_traced, without_gradients
-from jaxlik.objective.sample import Sample, is_sharded
+from jaxlik.objective.sample import Sample
 from jaxlik.objective.targets import Functions
 from jaxlik.parameters.space import Space
 from jaxlik.searches.arrays import Array, namespace
@@ -114,10 +114,8 @@ class Problem:
         """The same, but raising if its data no longer has these checksums."""
         return self if checksums is None else replace(self, checksums=checksums)
 
-    def same_data(self, other: "Problem") -> bool:
-        return same_data(self, other)
-
-    def _read_arrays(self) -> dict[str, Any]:
+    def arrays_read(self) -> dict[str, Any]:
+        """By name, the data that the model reads, and the weights."""
         sample = self._load(slice(None))
         names = sample.form.names
         arrays = {names[position]: sample.arrays[position] for position in self.objective.reads}
@@ -207,26 +205,3 @@ def _run_traced(runner: Runner, job: Callable[..., Any], arguments: tuple[Any, .
 def cost_at(lanes: Lanes, _: Box, x: Array) -> Array:
     """The job that gives −ℓ."""
     return lanes.runner.derivatives(lanes.full(x), lanes.sets, 0).f
-
-
-def same_data(one: Any, other: Any) -> bool:
-    """Whether two models were fitted to the same observations, with the same weights.
-
-    Covariates may differ, as nested regressions' do. So it is enough that some array which both
-    models read is equal, and that no two of the same name and shape differ.
-    """
-    if one.count != other.count:
-        return False
-    known = ~np.isnan(one.observations + other.observations)
-    if (one.observations != other.observations)[known].any():
-        return False
-    mine, theirs = (problem._read_arrays() for problem in (one, other))
-
-    def equal(a: Any, b: Any) -> bool:
-        xp = jax.numpy if is_sharded(a) or is_sharded(b) else np
-        return a.shape == b.shape and bool(xp.array_equal(a, b, equal_nan=True))
-
-    alike = [name for name in mine.keys() & theirs.keys() if mine[name].shape == theirs[name].shape]
-    if not all(equal(mine[name], theirs[name]) for name in alike):
-        return False
-    return not (mine and theirs) or any(equal(a, b) for a in mine.values() for b in theirs.values())

@@ -35,11 +35,6 @@ def all_elements(params: Any) -> Any:
     return jnp.concatenate([jnp.ravel(leaf) for leaf in take_apart(params)[1]])
 
 
-def element_functions(space: Space) -> Functions:
-    """Target `space.size + i` is element i."""
-    return Functions(space, [all_elements])
-
-
 def resolve(problem: Problem, targets: Iterable[tuple[str | None, Target]], *, expand: bool = False) -> Targets:
     """From (name or None, target) pairs. With `expand`, an unnamed label gives one entry for each element."""
     space = problem.space

@@ -1,5 +1,6 @@
 """The box of coordinates that searches move in, and its map to the user's parameters."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
@@ -68,8 +69,7 @@ class Space:
     @cached_property
     def _places(self) -> list[tuple[Any, Shape]]:
         """Where each leaf is among the elements."""
-        stops = np.cumsum([math.prod(shape) for shape in self.shapes]).tolist()
-        return [(slice(a, b) if shape else a, shape) for a, b, shape in zip([0, *stops], stops, self.shapes)]
+        return [(at if shape else at.start, shape) for at, shape in zip(slices(self.shapes), self.shapes)]
 
     def coordinates(self, leaves: Sequence[Any], lead: Shape = ()) -> Any:
         """Coordinates on the last axis, from leaves that have the leading axes `lead`."""
@@ -141,12 +141,12 @@ class Space:
 
 def split(vector: Any, shapes: Sequence[Shape]) -> list[Any]:
     """Cut the last axis into arrays of these shapes."""
-    parts, start = [], 0
-    for shape in shapes:
-        stop = start + math.prod(shape)
-        parts.append(vector[..., start:stop].reshape((*vector.shape[:-1], *shape)))
-        start = stop
-    return parts
+    return [vector[..., at].reshape((*vector.shape[:-1], *shape)) for at, shape in zip(slices(shapes), shapes)]
+
+
+def slices(shapes: Sequence[Shape]) -> list[slice]:
+    """Where arrays of these shapes lie when they are put end to end."""
+    return [slice(*ends) for ends in itertools.pairwise([0, *itertools.accumulate(map(math.prod, shapes))])]
 
 
 def constrained_value(rule: Constraint, piece: Any, size: int) -> Any:

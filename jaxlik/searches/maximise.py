@@ -91,6 +91,7 @@ class State(NamedTuple):
     inverse: Array  # of H, in the free coordinates
     scale: Array  # D, which forgets old curvature slowly
     radius: Array
+    length: Array  # of the step to the trial, scaled as the radius is
     predicted: Array  # the gain expected at the trial
     full: Array  # whether the trial is a whole Newton step away
     detours: Array  # steps that the trust region cut short
@@ -133,12 +134,14 @@ def _start(task: Task) -> State:
         a = t[:, None] + vector
     at = Point(x, number + xp.inf, vector, outer(vector, vector), t, a, None if t is None else number + xp.inf)
     edges = None if task.lower is None else Edges(vector, vector, vector)
-    return State(x, at, Progress.unstarted(vector), edges, at.H, vector, number, number, number > 0, *[number] * 3)
+    return State(x, at, Progress.unstarted(vector), edges, at.H, vector, *[number] * 3, number > 0, *[number] * 3)
 
 
 def _step(careful: bool, task: Task, state: State, found: Derivatives) -> State:
     xp, walls, edges = namespace(state.trial, found.f), task.walls, state.edges
     tried = _observe(task, state.trial, found)
+    if careful:
+        tried = _levelled(tried)
     finite = xp.isfinite(tried.f + total(tried.g + total(tried.H)))
     first = state.at.f == xp.inf
     accept, radius = _judge(state, tried, finite)
@@ -148,6 +151,8 @@ def _step(careful: bool, task: Task, state: State, found: Derivatives) -> State:
     curvature = abs(diagonal(at.H))
     root, free = xp.sqrt(curvature), xp.ones((len(at.x), 1), bool)
     memory = xp.where(accept, xp.maximum(0.9 * state.scale, root), state.scale)
+    if careful:
+        memory = xp.maximum(memory, _across_kinks(state, tried, finite))
     scale = xp.where(memory > 0, memory, xp.where(at.g != 0, abs(at.g), 1 / xp.maximum(abs(at.x), 1.0)))
     if task.caution is not None:
         scale = xp.maximum(scale, xp.where(task.start == 0, 0.0, task.caution / xp.maximum(abs(task.start), abs(at.x))))
@@ -172,6 +177,7 @@ def _step(careful: bool, task: Task, state: State, found: Derivatives) -> State:
         detours=state.detours + (~full & (progress.slow == 0)), evaluations=state.evaluations + 1,
     )  # fmt: skip
     new = _propose(careful, task, new, model, free, newton)
+    new = new._replace(length=norm(scale * (new.trial - at.x)))
     stop = _verdict(careful, task, new, state.full & accept, resolution)
 
     unborn, hope = at.f == xp.inf, False
@@ -200,6 +206,22 @@ def _observe(task: Task, x: Array, found: Derivatives) -> Point:
     return Point(x, f, xp.where(moving, g, 0.0), xp.where(both(moving), H, 0.0), found.t, a, cost)
 
 
+def _levelled(at: Point) -> Point:
+    """Where f is straight in a coordinate, as |x − μ| is, no curvature dwarfs the rounding in a slope of 0. Drop it."""
+    xp, curvature = namespace(at.f), abs(diagonal(at.H))
+    rounding = xp.where(curvature == 0, 64 * EPS * abs(at.f) / xp.where(at.x == 0, 1.0, abs(at.x)), 0.0)
+    level = abs(at.g) < rounding
+    lost = level[:, None] & (abs(at.H) <= outer(rounding, xp.sqrt(curvature / abs(at.f))))
+    return at._replace(g=xp.where(level, 0.0, at.g), H=xp.where(lost | lost.swapaxes(0, 1), 0.0, at.H))
+
+
+def _across_kinks(state: State, tried: Point, finite: Array) -> Array:
+    """A scale for a straight coordinate whose slope has changed sign, so that its zigzag does not hold the rest up."""
+    xp, at, step = namespace(tried.f), state.at, tried.x - state.at.x
+    crossed = finite & (diagonal(at.H) == 0) & (diagonal(tried.H) == 0) & (at.g * step < 0) & (tried.g * step > 0)
+    return xp.where(crossed, xp.maximum(xp.sqrt(abs((tried.g - at.g) / step)), 2 * state.scale), 0.0)
+
+
 def _judge(state: State, tried: Point, finite: Array) -> tuple[Array, Array]:
     """Whether to accept the trial, and the next radius."""
     xp, at = namespace(tried.f), state.at
@@ -207,7 +229,7 @@ def _judge(state: State, tried: Point, finite: Array) -> tuple[Array, Array]:
     trapezoid = -0.5 * dot(at.g + tried.g, step)
     ratio = steps.judge(at.f - tried.f, trapezoid, state.predicted, noise, state.full | state.approaching)
     ratio = xp.where(finite, ratio, -1.0)
-    return ratio > steps.ACCEPTED, steps.next_radius(ratio, state.radius, norm(state.scale * step), growth=2)
+    return ratio > steps.ACCEPTED, steps.next_radius(ratio, state.radius, state.length, growth=2)
 
 
 def _opening(

@@ -130,7 +130,7 @@ def _line_up(grid: np.ndarray) -> None:
             grid[k, k].yaxis.tick_right()
 
 
-def _plot_histograms(sets: DataSets, ax: Any, named: dict[str, Any], **style: Any) -> Any:
+def _plot_histograms(sets: DataSets, ax: Any, named: dict[str, Any], *, legend: bool = True, **style: Any) -> Any:
     """Of the estimates, over the data sets that have a maximum."""
     _require_few(named, max(canvas.MOST_PANELS, np.size(ax)))
     labels, converged = sets.fit.labels, sets.fit.converged
@@ -146,7 +146,7 @@ def _plot_histograms(sets: DataSets, ax: Any, named: dict[str, Any], **style: An
     return returned
 
 
-def plot_maxima(maxima: Maxima, ax: Any, **style: Any) -> Any:
+def plot_maxima(maxima: Maxima, ax: Any, *, legend: bool = True, **style: Any) -> Any:
     """Starts from best to worst. A long first step says that the best maximum was found many times."""
     ax, loglik = canvas.one_axes(ax), np.repeat(maxima.loglik, maxima.count)
     ax.plot(1 + np.arange(len(loglik)), loglik, **{"marker": "o", "markersize": 4, "drawstyle": "steps-mid", **style})

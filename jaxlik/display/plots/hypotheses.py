@@ -11,7 +11,7 @@ from jaxlik.results.comparison import Comparison
 from jaxlik.results.hypothesis import Test
 
 
-def plot_test(test: Test, ax: Any, **style: Any) -> Axes:
+def plot_test(test: Test, ax: Any, *, legend: bool = True, **style: Any) -> Axes:
     """The p-values of a batch, which are level where the null is true."""
     sets = DataSets(test.fit)
     if not sets.batch:
