@@ -194,13 +194,13 @@ def test_a_pull_that_fails_from_afar_does_not_hide_the_end():
 
 
 @pytest.mark.parametrize(("count", "status"), [(200, jl.Status.SINGULAR), (201, jl.Status.OK)])
-@pytest.mark.filterwarnings("ignore::jaxlik.FitWarning")
 def test_the_laplace_distribution_with_a_free_scale(count, status):
     """With an even count, every value between the middle two is a median."""
     data = 500 + 100 * np.random.default_rng(0).normal(size=(20, count))
-    fit = jl.fit_batch(
-        lambda p, x: -abs(x - p["mu"]) / p["b"] - jnp.log(p["b"]), {"mu": 0.0, "b": 1.0}, data, bounds={"b": (0, None)}
+    model = jl.Model(
+        lambda p, x: -abs(x - p["mu"]) / p["b"] - jnp.log(p["b"]), {"mu": 0.0, "b": 1.0}, bounds={"b": (0, None)}
     )
+    fit = model.fit_batch(data) if status == jl.Status.OK else warned("mu is not identified", model.fit_batch, data)
     spread = abs(data - np.median(data, axis=1, keepdims=True)).mean(axis=1)
     assert (fit.status == status).all() and fit.evaluations.max() < 1000
     assert_allclose(fit.params["b"], spread, rtol=1e-7)
@@ -223,3 +223,9 @@ def test_targets_that_are_infinite_at_an_estimate_on_a_bound():
     most = -np.expm1(-CRITICAL / 20)
     assert_allclose([intervals["log"].lower, intervals["log"].upper], [-inf, np.log(most)], rtol=1e-7)
     assert_allclose([intervals["wait"].lower, intervals["wait"].upper], [1 / most, inf], rtol=1e-7)
+
+
+def test_a_start_far_out_in_an_exponential_tail():
+    data = np.random.default_rng(0).logistic(100, 5, (30, 150))
+    fit = jl.fit_batch(lambda p, x: jax.scipy.stats.logistic.logpdf(x, *p), [0.0, 1.0], data, bounds={"[1]": (0, None)})
+    assert_allclose(fit.params, [stats.logistic.fit(x) for x in data], rtol=1e-6)

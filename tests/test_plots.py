@@ -41,6 +41,7 @@ def test_every_plot_draws_on_the_given_axes_and_keeps_labels_as_text(kind, batch
     found = words(ax)  # raises if the awkward label is read as mathtext
     unlabelled = kind in ("test", "maxima") or (kind in ("comparison", "limit") and not batch)
     assert unlabelled or any(AWKWARD in each for each in found)
+    assert result(kind, batch).plot(Figure().add_subplot(), legend=False).get_legend() is None
 
 
 def test_a_profile_shows_w_the_threshold_the_region_and_the_parabola():

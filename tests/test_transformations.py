@@ -128,12 +128,12 @@ def test_a_traced_batch_is_taken_in_chunks_and_keeps_its_order():
 
     def answers(exposure):
         def logpdf(log_rate, data):
-            return data["y"] * log_rate - exposure * data["t"] * jnp.exp(log_rate)
+            return data["y"] * log_rate - data["t"] * jnp.exp(log_rate)
 
         def init(data):
             return float(np.log1p(np.median(data["y"])))
 
-        fit = jl.fit_batch(logpdf, init, {"y": data, "t": np.ones(6)}, in_axes={"y": 0, "t": None})
+        fit = jl.fit_batch(logpdf, init, {"y": data, "t": exposure * jnp.ones(6)}, in_axes={"y": 0, "t": None})
         return fit.status, fit.params, fit.stderr
 
     status, log_rate, stderr = jax.jit(answers)(2.0)

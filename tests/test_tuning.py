@@ -22,6 +22,11 @@ def three_axes(p, x):
     return -((cube.max(axis=0) - 0.1) ** 2).sum() - (jnp.cos(cube).sum(axis=1) * p**2).sum() - p @ p
 
 
+def bytes_of_data(p, x):
+    digits = jax.lax.bitcast_convert_type((1e3 * abs(x)).astype(jnp.uint32), jnp.uint8)[:, :3]
+    return -((digits / 100 - jnp.sinh(p)) ** 2)
+
+
 def recursion(p, x):
     def step(level, value):
         return 0.5 * jnp.tanh(p[0]) * level + p[1] * value, level
@@ -29,7 +34,7 @@ def recursion(p, x):
     return norm.logpdf(x, jax.lax.scan(step, 0.0, x)[1], jnp.exp(p[2])) - 0.1 * p @ p
 
 
-@pytest.mark.parametrize("logpdf", [mixture, three_axes, recursion])
+@pytest.mark.parametrize("logpdf", [mixture, three_axes, bytes_of_data, recursion])
 def test_a_batch_has_the_derivatives_that_jax_gives(logpdf, monkeypatch):
     monkeypatch.setattr(tuning, "_SCALAR_LOG", True)
     data = RNG.normal(1, 1.5, (5, ROWS))

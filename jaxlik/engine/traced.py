@@ -32,7 +32,7 @@ def in_chunks(function: Callable[[], Any]) -> Any:
     def mapped(count: int, in_batched: list[list[bool]], consts: list[Any]) -> tuple[Any, Any]:
         (batched,) = in_batched
         each = jax.vmap(run, in_axes=([0 if own else None for own in batched],))
-        if largest is None or count <= largest:
+        if largest is None or not isinstance(count, int) or count <= largest:  # symbolic under `jax.export`
             results = each(consts)
         else:
             # The last chunk repeats a data set, since a shorter one would be compiled separately.

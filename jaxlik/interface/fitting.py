@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from concurrent.futures import Executor
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -23,7 +24,7 @@ from jaxlik.interface.plan import Plan, find_starts, read_override, read_starts,
 from jaxlik.interface.problem import Problem
 from jaxlik.interface.starts import read_fixed
 from jaxlik.objective.missing import has_dropped_nan
-from jaxlik.objective.precision import is_traced
+from jaxlik.objective.precision import is_traced, without_gradients
 from jaxlik.objective.sample import Sample
 from jaxlik.searches.arrays import Array
 from jaxlik.searches.maximise import Optimum
@@ -62,10 +63,10 @@ def quietly(model: "Model", sample: Sample, options: Options) -> Fit:
     override, given = read_override(setup.space, options.init, sample, sample.count)
     scattered, listed = read_starts(setup.space, options.starts, sample)
     plan = Plan(setup.space, setup.init, override, scattered, options.solver, options.looping)
-    plain_batch = sample.count is not None and not is_traced(sample.data_arrays)
-    if plain_batch and problem.is_live(given, listed, setup.init.traced_values):
-        # A trace is about to take the data, which an `init` written in NumPy could not read.
-        plan, given = plan._replace(init=None, override=None), start_elements(plan, sample.load(slice(None)), given)
+    if plan.needs_numpy and problem.is_live(given, listed, setup.init.traced_values):
+        # A traced job would show `init` nothing but tracers.
+        plain = replace(sample, arrays=without_gradients(sample.arrays)).load(slice(None))
+        plan, given = plan._replace(init=None, override=None), start_elements(plan, plain, given)
     return maximise(problem, plan, given, listed)
 
 

@@ -27,6 +27,11 @@ class Plan(NamedTuple):
     solver: Any
     looping: bool = False  # whether many small fits are to come
 
+    @property
+    def needs_numpy(self) -> bool:
+        """Whether a start comes from a function of the data that JAX cannot trace."""
+        return any(init and init.reads_data and init.program is None for init in (self.init, self.override))
+
 
 def find_starts(plan: Plan, lanes: Lanes, box: Box, given: Array, listed: Array) -> Array:
     """(p, lanes), after an axis of `listed` starts if there are any. NaN for a data set that cannot start."""

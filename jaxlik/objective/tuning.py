@@ -15,6 +15,7 @@ from jaxlik.special._logarithm import log
 _SCALAR_LOG = jax.__version_info__ < (0, 12, 2)  # a library call, which keeps SIMD out of the whole loop round it
 _WHOLE_LOOPS = jax.__version_info__ >= (0, 12)  # a loop of plain operations is compiled as one function
 _PLAIN = jaxprs.ELEMENTWISE | jaxprs.ALONG_AXES | jaxprs.CALLS | {"reshape", "iota", "pad", "dynamic_slice", "scan"}
+_SAME_SHAPE = jaxprs.ELEMENTWISE - {"bitcast_convert_type"}
 _LIBRARY = {"cholesky", "triangular_solve", "lu", "custom_linear_solve", "eigh", "svd", "qr"}
 _SHORT = 12  # an axis too short for SIMD, such as a mixture's components
 
@@ -37,7 +38,7 @@ def lane_by_lane(program: Program) -> bool:
 
 
 def _has_short_axes(eqns: Sequence[JaxprEqn]) -> bool:
-    results = (eqn.outvars[0] for eqn in jaxprs.all_equations(eqns) if eqn.primitive.name in jaxprs.ELEMENTWISE)
+    results = (eqn.outvars[0] for eqn in jaxprs.all_equations(eqns) if eqn.primitive.name in _SAME_SHAPE)
     return any(map(_longest_last, results))
 
 
@@ -56,7 +57,7 @@ def _apply(eqn: JaxprEqn, inputs: list[Any]) -> Sequence[Any]:
     if name in ("jit", "custom_jvp_call"):
         inner = next(jaxprs.inner_jaxprs(eqn))
         return jaxprs.replay(inner, inner.consts, inputs, apply=_apply)
-    if name in jaxprs.ELEMENTWISE and (order := _longest_last(eqn.outvars[0])):
+    if name in _SAME_SHAPE and (order := _longest_last(eqn.outvars[0])):
         turned = [jnp.transpose(value, order) if jnp.ndim(value) else value for value in inputs]
         return [jnp.transpose(_elementwise(eqn, turned)[0], np.argsort(order).tolist())]
     if name in ("reduce_sum", "reduce_max") and (order := _longest_last(eqn.invars[0])):

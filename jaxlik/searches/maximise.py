@@ -153,6 +153,8 @@ def _step(careful: bool, task: Task, state: State, found: Derivatives) -> State:
     memory = xp.where(accept, xp.maximum(0.9 * state.scale, root), state.scale)
     if careful:
         memory = xp.maximum(memory, _across_kinks(state, tried, finite))
+        # Out of a tail with next to no curvature, D jumps by many decades, and the old radius would allow no step.
+        radius = xp.maximum(radius, xp.minimum(1e-3 * norm(root * (at.x - state.at.x)), 1.0))
     scale = xp.where(memory > 0, memory, xp.where(at.g != 0, abs(at.g), 1 / xp.maximum(abs(at.x), 1.0)))
     if task.caution is not None:
         scale = xp.maximum(scale, xp.where(task.start == 0, 0.0, task.caution / xp.maximum(abs(task.start), abs(at.x))))
