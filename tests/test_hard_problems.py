@@ -229,3 +229,24 @@ def test_a_start_far_out_in_an_exponential_tail():
     data = np.random.default_rng(0).logistic(100, 5, (30, 150))
     fit = jl.fit_batch(lambda p, x: jax.scipy.stats.logistic.logpdf(x, *p), [0.0, 1.0], data, bounds={"[1]": (0, None)})
     assert_allclose(fit.params, [stats.logistic.fit(x) for x in data], rtol=1e-6)
+
+
+def test_a_spread_that_lands_on_zero_leaves_that_saddle():
+    """With sd² + 1 as the variance, the slope in sd is zero at sd = 0, whatever the data."""
+    data = np.random.default_rng(0).normal(size=(40, 200))
+    data = 1.005 * (data - data.mean(axis=1, keepdims=True)) / data.std(axis=1, keepdims=True)
+    model = jl.Model(lambda p, x: norm.logpdf(x, p[0], jnp.hypot(p[1], 1)), [0.0, 1.0], bounds={"[1]": (0, None)})
+    fit = model.fit_batch(data, init=np.column_stack([np.full(40, 1e-3), np.append(0, np.geomspace(0.5, 50, 39))]))
+    assert_allclose(fit.params[:, 1], np.sqrt(1.005**2 - 1), rtol=1e-6)
+
+
+def test_a_start_where_the_likelihood_is_astronomically_small():
+    x = 1000 * np.random.default_rng(0).weibull(4, 60)
+    starts = np.array([[176.0, 352], [72, 80], [25.6, 53.5], [89, 36], [39.5, 14], [20.3, 5.4], [75, 155], [105, 57]])
+    model = jl.Model(
+        lambda p, x: jnp.log(p[0] / x) + p[0] * jnp.log(x / p[1]) - (x / p[1]) ** p[0],
+        [1.0, 1.0],
+        bounds={"[0]": (0, None), "[1]": (0, None)},
+    )
+    shape, _, scale = stats.weibull_min.fit(x, floc=0)
+    assert_allclose(model.fit_batch(np.tile(x, (8, 1)), init=starts).params, [[shape, scale]] * 8, rtol=1e-5)

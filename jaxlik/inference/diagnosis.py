@@ -53,7 +53,7 @@ def diagnose(lanes: Lanes, box: Box, found: Optimum) -> Diagnosis:
 
     pivots = sweep(found.H, free, WELL_CONDITIONED * curvature).pivots
     doubtful = free & (found.unsteady | (pivots <= CRAWLING * curvature) | (pivots * reach**2 < 1e-4))
-    length = xp.minimum(reach, xp.sqrt(xp.maximum(0.01, 50 * noise) / xp.maximum(pivots, 1e-300)))
+    length = xp.minimum(reach, xp.sqrt(xp.maximum(0.01, 50 * noise) / xp.maximum(abs(pivots), 1e-300)))
     ridges = _ridges(found.H, free, doubtful)[1]
     # An inflection can hide a way down that a long probe overshoots, or that needs several coordinates to move.
     stationary = doubtful & ~drifting & (curvature * reach**2 < 1e-2)

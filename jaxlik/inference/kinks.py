@@ -50,6 +50,8 @@ def _round(lanes: Lanes, task: Task, state: _State) -> _State:
     stalled = found.stop == Stop.GAVE_UP
     kinked = lanes.only(stalled | some(held), _on_kinks, (task, found), held & False)
     settled = every(kinked == held)
+    if task.spring is None:  # after a steep descent, only the scales remembered from it may have stalled the search
+        settled = settled & ~(stalled & (found.f < state.found.f - 1) & (found.evaluations < maximise.MOST_EVALUATIONS))
     done = settled | (state.rounds >= _ROUNDS)
     found = found._replace(
         stop=xp.where(done & ~settled, Stop.GAVE_UP, found.stop),

@@ -36,6 +36,8 @@ from jaxlik.searches.linalg import ROUNDING, invert
 from jaxlik.searches.progress import CRAWLING, Progress
 from jaxlik.searches.protocol import Derivatives, Search
 
+MOST_EVALUATIONS = 3000  # of a careful search without springs
+
 
 class Stop(IntEnum):
     RUNNING = 0
@@ -321,7 +323,7 @@ def _verdict(careful: bool, task: Task, new: State, by_newton: Array, resolution
     if task.walls is not None and new.edges is not None:
         unbounded = unbounded | task.walls.cornered(at.x, at.g, new.edges.closed)
     if careful:
-        tired = new.evaluations >= (3000 if task.spring is None else 500)
+        tired = new.evaluations >= (MOST_EVALUATIONS if task.spring is None else 500)
     else:
         tired = (new.evaluations >= 50) | (new.detours > 10) | (least(progress.pivots) == -xp.inf)
 
