@@ -1,5 +1,6 @@
 """Likelihoods and targets on which a search could go wrong without noticing, against closed forms and SciPy."""
 
+import dataclasses
 import warnings
 
 import jax
@@ -14,6 +15,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 import jaxlik as jl
+from jaxlik.engine import policy
 
 pytestmark = pytest.mark.filterwarnings("error::jaxlik.FitWarning")
 
@@ -250,3 +252,29 @@ def test_a_start_where_the_likelihood_is_astronomically_small():
     )
     shape, _, scale = stats.weibull_min.fit(x, floc=0)
     assert_allclose(model.fit_batch(np.tile(x, (8, 1)), init=starts).params, [[shape, scale]] * 8, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("bounds", "dense_up_to"), [({"tau": (0, None)}, 500), ({}, 500), ({"tau": (0, None)}, 1)], ids=str
+)
+def test_a_nuisance_spread_leaves_zero_along_a_profile(bounds, dense_up_to, monkeypatch):
+    """A meta-analysis in the standard deviation between studies, which has no slope at 0."""
+    monkeypatch.setattr(policy, "CPU", dataclasses.replace(policy.CPU, dense_up_to=dense_up_to))
+    within = np.linspace(0.1, 1.1, 15)
+    data = np.random.default_rng(0).normal(size=(12, 15)) * np.sqrt(within + 0.02)
+    variances = within + np.linspace(0, 2, 4001)[:, None, None] ** 2
+
+    def statistic(mu):
+        return 2 * (fit.loglik - stats.norm.logpdf(data, mu[:, None], np.sqrt(variances)).sum(axis=2).max(axis=0))
+
+    def logpdf(params, y):
+        return norm.logpdf(y, params["mu"], jnp.sqrt(params["tau"] ** 2 + within))
+
+    fit = jl.fit_batch(logpdf, {"mu": 0.0, "tau": 1.0}, data, bounds=bounds)
+    assert (abs(fit.params["tau"]) < 1e-6).sum() >= 4
+    interval, null = fit.confint("mu")["mu"], fit.params["mu"] + 0.4
+    assert_allclose([statistic(interval.lower), statistic(interval.upper)], CRITICAL, atol=1e-4)
+    assert_allclose(fit.test({"mu": null}).statistic, statistic(null), atol=1e-4)
+    assert_allclose(
+        fit.profile("mu", np.linspace(-0.6, 0.6, 31)).statistic[:, 5], statistic(np.full(12, -0.4)), atol=1e-4
+    )

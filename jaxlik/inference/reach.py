@@ -15,6 +15,7 @@ from jaxlik.searches.linalg import invert, sweep
 
 FAR = 3  # so many times farther or nearer than the quadratic model says, a path may have jumped a ridge
 _RESTARTS = 4
+_NUDGE = 0.03  # in conditional standard errors
 
 
 class Tangent(NamedTuple):
@@ -47,7 +48,7 @@ def jitter(fit: Estimate) -> Array:
     """Added to a start: from a line of symmetry, gradients alone would settle on a saddle."""
     xp, size = namespace(fit.H), len(fit.x)
     conditional = xp.where(diagonal(fit.inverse) > 0, 1 / xp.sqrt(fit.curvature), 0.0)
-    return 0.03 / size**0.5 * conditional * generic_direction(size)
+    return _NUDGE / size**0.5 * conditional * generic_direction(size)
 
 
 def reach(
@@ -89,16 +90,23 @@ def _on_another_face(
     face = predict_face(lanes, box, fit, task.index, task.gradient, task.goal - t, ray)
     scaled = ray and follow.Ray(face.along * ray.direction, ray.root, ray.limit / face.along)
     task = task._replace(start=face.x, centre=face.x, side=face.side, inverse=face.inverse, ray=scaled)
-    end = lanes.only(np.isfinite(face.rise), _after, (task, before), before)
+    end = lanes.only(np.isfinite(face.rise), _after, (_off_bounds(fit, task), before), before)
     for _ in range(_RESTARTS):
         again = np.isfinite(face.rise) & ~end.success & some(end.side != task.side)
         task = task._replace(start=end.x, centre=end.x, side=end.side)
-        end = lanes.only(again, _with_other_bounds, (task, fit.H, end), end)
+        end = lanes.only(again, _with_other_bounds, (_off_bounds(fit, task), fit.H, end), end)
     if ray is None or scaled is None:
         return end._replace(success=end.success & near_quadratic(2 * (end.f - fit.f), 2 * face.rise))
     limited = end.along == scaled.limit
     near = (end.along < FAR) & (limited | (end.along > 1 / FAR))
     return end._replace(along=np.where(limited, ray.limit, end.along * face.along), success=end.success & near)
+
+
+def _off_bounds(fit: Estimate, task: follow.Task) -> follow.Task:
+    """Start what a bound has let go a little way inside. A standard deviation has no slope at 0, even on a saddle."""
+    margin = np.fmin(_NUDGE / np.sqrt(fit.curvature), 0.1 * (task.upper - task.lower))
+    margin = np.where((task.side == 0) & np.isfinite(margin), margin, 0.0)
+    return task._replace(start=np.clip(task.start, task.lower + margin, task.upper - margin))
 
 
 def near_quadratic(W: Array, predicted: Array) -> Array:

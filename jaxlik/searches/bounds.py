@@ -50,9 +50,11 @@ class Walls(NamedTuple):
         moved = xp.clip(x + step, self.lower, self.upper)
         return xp.where(step == self.lower - x, self.lower, xp.where(step == self.upper - x, self.upper, moved))
 
-    def just_inside(self, x: Array) -> Array:
+    def just_inside(self, x: Array, within: float = 0.0) -> Array:
+        """Moves the coordinates that are on a bound, or `within` this share of their size of one."""
         xp = namespace(x)
-        return x + 1e-3 * xp.minimum(xp.maximum(abs(x), 1.0), self.upper - self.lower) * self.inward(x)
+        size = xp.minimum(xp.maximum(abs(x), 1.0), self.upper - self.lower)
+        return x + 1e-3 * size * ((x - self.lower <= within * size) * 1.0 - (self.upper - x <= within * size))
 
     def cornered(self, x: Array, g: Array, closed: Array) -> Array:
         """As near a closed bound as floats allow, with each halving of the distance still gaining: f is unbounded."""

@@ -113,7 +113,8 @@ def _step(task: Task, state: State, found: Derivatives) -> State:
     stagnant = (error < ROUGH_ENOUGH) & (error > 0.5 * state.error)
     success = finite & ((error < task.tolerance + noise) | stagnant) & (decrement > -ROUGH_ENOUGH)
     # A coordinate held on a bound must still be pushed against it, once the others have all but settled.
-    loose = (task.side != 0) & ~(task.side * (found.g - _combine(found.a, slope)) < 0) & finite & (error < 1e-6)
+    push = -task.side * (found.g - _combine(found.a, slope))
+    loose = (task.side != 0) & ~(push * xp.maximum(abs(x), 1.0) > 1e-12) & finite & (error < 1e-6)
     sound = ~some(loose) & (f > task.cost - ROUGH_ENOUGH) & xp.isfinite(error)
 
     # Stop short of a bound that is in the way, but land on one that is the goal.

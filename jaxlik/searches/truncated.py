@@ -53,8 +53,11 @@ def minimise(slope: Slope, start: Array, walls: Walls, sizes: Sequence[int], tol
         return f, g, jnp.isfinite(f + g.sum())
 
     f, g, finite = evaluate(start)
+    # On a bound the density may be NaN; or f may have no slope, even if it falls further in.
+    level = abs(g) * jnp.maximum(abs(start), 1.0) < 1e-4
+    moved = jnp.where(finite, jnp.where(level, walls.just_inside(start, within=1e-6), start), walls.just_inside(start))
     start, f, g, finite = lax.cond(
-        finite, lambda: (start, f, g, finite), lambda: (walls.just_inside(start), *evaluate(walls.just_inside(start)))
+        (moved == start).all(), lambda: (start, f, g, finite), lambda: (moved, *evaluate(moved))
     )
     zeros, stop = jnp.zeros_like(start), jnp.where(finite, Stop.RUNNING, Stop.INVALID).astype(float)
     state = _State(start, f, g, zeros, zeros, zeros, zeros, zeros, jnp.inf, jnp.inf, 0.0, 0.0, 0.0, 1.0, stop)
