@@ -278,3 +278,16 @@ def test_a_nuisance_spread_leaves_zero_along_a_profile(bounds, dense_up_to, monk
     assert_allclose(
         fit.profile("mu", np.linspace(-0.6, 0.6, 31)).statistic[:, 5], statistic(np.full(12, -0.4)), atol=1e-4
     )
+
+
+def test_a_slow_approach_to_a_flat_maximum_is_not_a_runaway():
+    """Two components that merge. The likelihood is quartic in their distance, and the mean moves by rounding alone."""
+
+    def logpdf(p, x):
+        return jnp.logaddexp(norm.logpdf(x, p[0] + p[1], p[2]), norm.logpdf(x, p[0] - p[1], p[2])) - jnp.log(2)
+
+    data = np.random.default_rng(0).normal(size=(150, 15))
+    fit = warned("SINGULAR", jl.fit_batch, logpdf, [0, 0.5, 1], data, bounds={"[1]": (0, None), "[2]": (0, None)})
+    assert fit.converged.all()
+    merged = fit.status == jl.Status.SINGULAR
+    assert_allclose(fit.loglik[merged], -7.5 * np.log(2 * np.pi * np.e * data[merged].var(axis=1)), atol=1e-3)

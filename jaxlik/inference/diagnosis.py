@@ -98,6 +98,9 @@ def diagnose(lanes: Lanes, box: Box, found: Optimum) -> Diagnosis:
     )
     start = xp.where(stopped, xp.clip(start, box.lower, box.upper), x)
     start = xp.where(better, pick(points, rise.argmin(axis=0)), start)
+    # If the others barely move on the way to that bound, nothing runs off, whatever a retry from there finds.
+    escapes = (drift != 0) & xp.isinf(to_bound) & (flat | (curvature * (ahead * drift) ** 2 > 0.1))
+    drift = xp.where(stopped & ~some(escapes), 0.0, drift)
     patient = drifting & (walled | ~some(flat))
     inverse = inverse + xp.where(flat, ridges * reach, 0.0)
     return Diagnosis(inverse, flat, drift, better | stopped | patient, start, patient, evaluations)

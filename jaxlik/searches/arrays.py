@@ -121,5 +121,6 @@ def pick(rows: Array, index: Array) -> Array:
 
 
 def generic_direction(size: int) -> np.ndarray:
-    """A fixed vector, (size, 1), that no symmetry of a model is likely to share."""
-    return np.cos(1.0 + 2.399963229728653 * np.arange(size) ** 1.1)[:, None]
+    """A fixed vector, (size, 1), that no symmetry of a model is likely to share. No entry is near zero."""
+    wave = np.cos(1.0 + 2.399963229728653 * np.arange(size) ** 1.1)
+    return 0.5 * (wave + np.sign(wave))[:, None]

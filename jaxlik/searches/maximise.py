@@ -170,7 +170,7 @@ def _step(careful: bool, task: Task, state: State, found: Derivatives) -> State:
     inverse, pivots = invert(at.H, free)
     newton, definite = -times(inverse, at.g), every(pivots >= -ROUNDING * curvature)
     decrement, floor = -dot(at.g, newton), 4 * resolution**2
-    progress = state.progress.at_next(decrement, newton, pivots, curvature, definite, floor, state.full)
+    progress = state.progress.at_next(at.x, decrement, newton, pivots, curvature, definite, floor, state.full)
     progress = choose(accept, progress, state.progress._replace(drifted=state.progress.fading & finite))
 
     model = steps.Quadratic(at.g, at.H, scale, radius, 1e-3 * generic_direction(len(at.x)))

@@ -39,6 +39,7 @@ class Progress(NamedTuple):
 
     def at_next(
         self,
+        x: Array,
         decrement: Array,
         newton: Array,
         pivots: Array,
@@ -54,7 +55,8 @@ class Progress(NamedTuple):
         stagnant = xp.where(decrement < 1e-7, self.stagnant + ((ratio > 0.25) & steady & full), 0.0)
         calm = definite & ((decrement < TOLERANCE + floor) | (stagnant >= 3))
         slow = xp.where((ratio > 0.1) & (ratio < 0.98) & (decrement < 0.1) & ~steady, self.slow + 1, 0.0)
-        onward = xp.where(newton * self.newton > 0.9 * self.newton**2, newton, 0.0)
+        moves = (abs(newton) > 1e-6 * xp.maximum(abs(x), 1.0)) | (curvature * newton**2 > 1e-12)
+        onward = xp.where(moves & (newton * self.newton > 0.9 * self.newton**2), newton, 0.0)
         drift = xp.where(slow >= 3, onward, xp.where(steady & full, 0.0, self.drift))
         # A runaway is not chased far, because rounding in the model would take over. Stop sooner
         # still if the pattern breaks, as it does when rounding arrives.
