@@ -43,13 +43,13 @@ def over_lanes(
 
 
 def cost_derivatives(
-    objective: Objective, inputs: Inputs, x: Any, order: int, known: list[Any] | None = None, final: bool = True
+    objective: Objective, inputs: Inputs, x: Any, order: int, known: list[Any] | None = None, tuned: bool = True
 ) -> Derivatives:
     """`inputs.batched` has a row for each lane, as does `known`, the values of `objective.invariants`.
 
-    They are `final` unless a user's gradient may pass through them.
+    They must not be `tuned` if a user's gradient may pass through them.
     """
-    tuned = final and on_cpu()
+    tuned = tuned and on_cpu()
     batched = [array is not None for array in inputs.batched]
     invariants = objective.invariants(batched) if known else []
 
@@ -71,19 +71,25 @@ def cost_derivatives(
 
 
 def by_chunk(
-    objective: Objective, inputs: Inputs, x: Any, order: int, wanted: Any, known: list[Any] | None = None
+    objective: Objective,
+    inputs: Inputs,
+    x: Any,
+    order: int,
+    wanted: Any,
+    known: list[Any] | None = None,
+    tuned: bool = True,
 ) -> Any:
     """`cost_derivatives`, packed. The lanes are taken in equal chunks, and only those `wanted`; the rest get zeros."""
     size, width = len(x), x.shape[1] // len(wanted)
     if len(wanted) == 1:
-        return pack(cost_derivatives(objective, inputs, x, order, known))
+        return pack(cost_derivatives(objective, inputs, x, order, known, tuned))
     firsts = width * jnp.argsort(~wanted)
 
     def store(turn: Any, found: Any) -> Any:
         first = firsts[turn]
         own, values = jax.tree.map(lambda a: lax.dynamic_slice_in_dim(a, first, width), (inputs.batched, known))
         own_x = lax.dynamic_slice_in_dim(x, first, width, axis=1)
-        chunk = pack(cost_derivatives(objective, inputs._replace(batched=own), own_x, order, values))
+        chunk = pack(cost_derivatives(objective, inputs._replace(batched=own), own_x, order, values, tuned))
         return lax.dynamic_update_slice_in_dim(found, chunk, first, axis=1)
 
     return lax.fori_loop(0, wanted.sum(), store, jnp.zeros((packed_rows(size, order), x.shape[1])))

@@ -125,7 +125,7 @@ class Runner:
     def derivatives(self, x: Any, sets: np.ndarray, order: int, wide: bool = True) -> Derivatives:
         """Of the cost. Unless `wide`, lane by lane, and for a light model from the one program that a fit compiles."""
         if self.traced:
-            return cost_derivatives(self.objective, self.rows(sets), jnp.asarray(x), order, final=False)
+            return cost_derivatives(self.objective, self.rows(sets), jnp.asarray(x), order, tuned=False)
         objective, single = self.objective, self.sample.count is None
         built = order if wide or self.hessian_work > 10 * _HEAVY else 2
         width = self.width(built, self.blocks if single else 1) if wide else 1  # a batch copies each lane's data
@@ -135,7 +135,7 @@ class Runner:
         key, hasty, capacity = ("cost", self.key, built, width, chunks), not wide and self.cheap, chunks * width
 
         def build() -> Callable[..., Any]:
-            return lambda inputs, x, wanted: by_chunk(objective, inputs, x.T, built, wanted)
+            return lambda inputs, x, wanted: by_chunk(objective, inputs, x.T, built, wanted, tuned=not hasty)
 
         def call(part: slice, share: Any) -> Any:
             wanted = np.arange(part.start, part.start + capacity, width) < part.stop

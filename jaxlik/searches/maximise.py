@@ -136,7 +136,8 @@ def _start(task: Task) -> State:
         a = t[:, None] + vector
     at = Point(x, number + xp.inf, vector, outer(vector, vector), t, a, None if t is None else number + xp.inf)
     edges = None if task.lower is None else Edges(vector, vector, vector)
-    return State(x, at, Progress.unstarted(vector), edges, at.H, vector, *[number] * 3, number > 0, *[number] * 3)
+    progress = Progress.unstarted(vector)
+    return State(x, at, progress, edges, at.H, vector, number, number, number, number > 0, number, number, number)
 
 
 def _step(careful: bool, task: Task, state: State, found: Derivatives) -> State:
