@@ -292,8 +292,9 @@ def _parked(at: Point) -> Array:
     xp, curvature = namespace(at.g), abs(diagonal(at.H))
     length = xp.minimum(abs(at.g) / curvature, 0.6 * abs(at.x))
     step = xp.sign(at.x) * length
-    # One that is leaving a saddle at zero also moves outward for little gain, but there f curves down.
-    weak = (diagonal(at.H) >= 0) & (curvature * at.x**2 < 0.1) & (length > 0.01 * abs(at.x))
+    # One that is leaving a saddle at zero also moves outward for little gain; but there g is about H·x.
+    ratio = at.g / (diagonal(at.H) * at.x)
+    weak = ~((ratio > 0.9) & (ratio < 3)) & (curvature * at.x**2 < 0.1) & (length > 0.01 * abs(at.x))
     return xp.where(weak & (at.g * at.x < 0) & (_tail(at, step) < 1e-4), step, 0.0)
 
 
