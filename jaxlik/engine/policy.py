@@ -43,7 +43,7 @@ class Policy:
 
 
 # A CPU wants a chunk that stays in its cache; an accelerator wants wide chunks and few trips to the host.
-CPU = Policy(2**17, 64, 2**21, 8192, 2**24, 32768, threads=None, traced_chunk=32)
+CPU = Policy(2**17, 64, 2**21, 8192, 2**24, 24576, threads=None, traced_chunk=32)
 ACCELERATOR = Policy(2**28, 2**16, 2**27, 2**18, 2**28, 2**18, threads=2, traced_chunk=None)
 
 
