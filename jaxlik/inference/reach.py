@@ -90,11 +90,11 @@ def _on_another_face(
     face = predict_face(lanes, box, fit, task.index, task.gradient, task.goal - t, ray)
     scaled = ray and follow.Ray(face.along * ray.direction, ray.root, ray.limit / face.along)
     task = task._replace(start=face.x, centre=face.x, side=face.side, inverse=face.inverse, ray=scaled)
-    end = lanes.only(np.isfinite(face.rise), _after, (_off_bounds(fit, task), before), before)
+    end = lanes.only(np.isfinite(face.rise), _after, (fit, task, before), before)
     for _ in range(_RESTARTS):
         again = np.isfinite(face.rise) & ~end.success & some(end.side != task.side)
         task = task._replace(start=end.x, centre=end.x, side=end.side)
-        end = lanes.only(again, _with_other_bounds, (_off_bounds(fit, task), fit.H, end), end)
+        end = lanes.only(again, _with_other_bounds, (fit, task, end), end)
     if ray is None or scaled is None:
         return end._replace(success=end.success & near_quadratic(2 * (end.f - fit.f), 2 * face.rise))
     limited = end.along == scaled.limit
@@ -113,12 +113,12 @@ def near_quadratic(W: Array, predicted: Array) -> Array:
     return (FAR**2 * predicted + 1e-3 > W) & (predicted / FAR**2 - 1e-3 < W)
 
 
-def _with_other_bounds(lanes: Lanes, task: follow.Task, H: Array, before: follow.Reached) -> follow.Reached:
-    inverse, pivots = invert(lanes.full(H), (task.side == 0) & (task.lower < task.upper))
-    end = _after(lanes, task._replace(inverse=inverse), before)
+def _with_other_bounds(lanes: Lanes, fit: Estimate, task: follow.Task, before: follow.Reached) -> follow.Reached:
+    inverse, pivots = invert(lanes.full(fit.H), (task.side == 0) & (task.lower < task.upper))
+    end = _after(lanes, fit, task._replace(inverse=inverse), before)
     return end._replace(success=end.success & every(pivots > 0))
 
 
-def _after(lanes: Lanes, task: follow.Task, before: follow.Reached) -> follow.Reached:
-    end = lanes.run(follow.FOLLOW, task)
+def _after(lanes: Lanes, fit: Estimate, task: follow.Task, before: follow.Reached) -> follow.Reached:
+    end = lanes.run(follow.FOLLOW, _off_bounds(fit, task))
     return end._replace(evaluations=end.evaluations + before.evaluations)

@@ -29,13 +29,14 @@ def with_scouts(
         return witnesses
     index, asked = index[plain], Ending(*(array[plain] for array in asked))
     odd = oddness(lanes, fit, seen)
-    if not (odd > _ODD).any():
+    far_from_quadratic = some(odd > _ODD)
+    if not far_from_quadratic.any():
         return witnesses
     order = np.argsort(-odd, axis=0)[:_DIRECTIONS]
     moves = _STRETCHES * (np.take_along_axis(seen.x, order[:, None], axis=0) - fit.point)
     room = [0.9 * (edge - fit.point) for edge in box]
     starts = fit.point + np.clip(moves.reshape(-1, *moves.shape[2:]), *room)
-    doubted = lanes.only(fit.usable & some(odd > _ODD), _may_branch, (box, fit, starts), lanes.full(False))
+    doubted = lanes.only(fit.usable & far_from_quadratic, _may_branch, (box, fit, starts), lanes.full(False))
     nothing = asked.x, np.full(asked.f.shape, np.nan)
     x, f = lanes.only(doubted, lambda *given: _scout(index, *given), (box, fit, asked, starts), nothing)
     return witnesses._replace(x=np.concatenate([witnesses.x, x]), f=np.concatenate([witnesses.f, f]))

@@ -122,7 +122,7 @@ def _fit_block(plan: Plan, lanes: Lanes, box: Box, given: Array, listed: Array, 
     one_start, runner = plan.scattered is None and listed is None, lanes.runner
     if plan.looping and one_start and plan.solver is None and looping.is_small(lanes):
         return _Fitted(*looping.maximum_in_one_call(plan, lanes, box, given))
-    start, batch = find_starts(plan, lanes, box, given, listed), not (runner.sample.count is None or runner.traced)
+    start, batch = find_starts(plan, lanes, box, given, listed), runner.sample.count is not None
     checksums = runner.sample.checksums() if batch else None
     if batch and one_start and plan.solver is None and not runner.matrix_free:
         return _Fitted(quick_search(lanes, box, start), start, None, checksums)

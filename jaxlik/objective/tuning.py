@@ -59,16 +59,17 @@ def _apply(eqn: JaxprEqn, inputs: list[Any]) -> Sequence[Any]:
         return jaxprs.replay(inner, inner.consts, inputs, apply=_apply)
     if name in _SAME_SHAPE and (order := _longest_last(eqn.outvars[0])):
         turned = [jnp.transpose(value, order) if jnp.ndim(value) else value for value in inputs]
-        return [jnp.transpose(_elementwise(eqn, turned)[0], np.argsort(order).tolist())]
+        return [jnp.transpose(_bind(eqn, turned)[0], np.argsort(order).tolist())]
     if name in ("reduce_sum", "reduce_max") and (order := _longest_last(eqn.invars[0])):
         summed = eqn.params["axes"]
         axes = tuple(position for position, axis in enumerate(order) if axis in summed)
         (result,) = jaxprs.bind(eqn, [jnp.transpose(inputs[0], order)], {**eqn.params, "axes": axes})
         return [jnp.transpose(result, np.argsort([axis for axis in order if axis not in summed]).tolist())]
-    return _elementwise(eqn, inputs)
+    return _bind(eqn, inputs)
 
 
-def _elementwise(eqn: JaxprEqn, inputs: list[Any]) -> Sequence[Any]:
+def _bind(eqn: JaxprEqn, inputs: list[Any]) -> Sequence[Any]:
+    """`jaxprs.bind`, with a logarithm that vectorises."""
     if not (_SCALAR_LOG and eqn.primitive.name == "log" and jnp.size(inputs[0]) > _SHORT and inputs[0].dtype == float):
         return jaxprs.bind(eqn, inputs)
     (x,) = inputs
