@@ -11,18 +11,20 @@ import numpy as np
 from jaxlik.adapters import numpyro_simulation
 from jaxlik.adapters.numpyro_sites import Site, Sites, is_observed
 from jaxlik.adapters.numpyro_supports import constraint_of, limits, support_of
-from jaxlik.interface.model import Bounds, Model, Setup
+from jaxlik.interface.model import Bounds, Model
+from jaxlik.interface.starts import Init
 from jaxlik.objective.jaxprs import dependents
 from jaxlik.objective.precision import is_traced
 from jaxlik.objective.reading import read_function
 from jaxlik.objective.sample import Sample
 from jaxlik.parameters.constraints import Constraint
+from jaxlik.parameters.space import Space
 
 _ROLE = "The NumPyro model"
 
 
 class NumPyroModel(Model):
-    """For each shape of data it makes a plain `Model`, with the bounds and constraints of the sites met."""
+    """Its bounds and constraints are those of the sites met, for each shape of data."""
 
     def __init__(
         self,
@@ -37,7 +39,6 @@ class NumPyroModel(Model):
         self._sites = sites = Sites(fn, priors, bounds or ())
         simulate = simulate or partial(numpyro_simulation.simulate, sites)
         super().__init__(sites.terms, sites.start, bounds=bounds, names=names, simulate=simulate)
-        self._plain: dict[Any, Model] = {}
 
     def deterministic(self, name: str, data: Any = None) -> Callable[[Any], Any]:
         """A `numpyro.deterministic` site as a target: its value as a function of `params`, with this `data`."""
@@ -54,14 +55,9 @@ class NumPyroModel(Model):
         target.__name__ = name
         return target
 
-    def _setup(self, sample: Sample) -> Setup:
-        key = sample.form, sample.signature
-        if key not in self._plain:
-            bounds, constraints = self._read_supports(sample)
-            self._plain[key] = Model(
-                self.logpdf, self.init, bounds=bounds | self.bounds, constraints=constraints, names=self.names
-            )
-        return self._plain[key]._setup(sample)
+    def _space(self, init: Init, sample: Sample) -> Space:
+        bounds, constraints = self._read_supports(sample)
+        return Space(init.layout, init.shapes, bounds | self.bounds, constraints, self.names)
 
     def _read_supports(self, sample: Sample) -> tuple[dict[str, tuple[Any, Any]], dict[str, Constraint]]:
         shapes: dict[str, Any] = {}

@@ -79,7 +79,9 @@ def pose(model: "Model", setup: "Setup", sample: Sample, fixed: Array, pinned: n
     objective = setup.objectives[sample.weighted]
     if options.weights is not None and has_dropped_nan(objective, sample):
         objective = objective.forward()
-    return Problem(model, setup.space, objective, sample, fixed, pinned, options.progress, None, options.executor)
+    return Problem(
+        model, setup.space, objective, sample, fixed, pinned, options.progress, None, options.executor, setup.counted
+    )
 
 
 class _Fitted(NamedTuple):

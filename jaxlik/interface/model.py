@@ -25,6 +25,7 @@ class Setup(NamedTuple):
     space: Space
     program: Program
     objectives: tuple[Objective, Objective]  # without and with weights
+    counted: Program | None
 
 
 class Model:
@@ -160,14 +161,23 @@ class Model:
         if setup is None:
             _refuse_empty(sample)
             init = Init(self.init, sample)
-            space = Space(init.layout, init.shapes, self.bounds, self.constraints, self.names)
+            space = self._space(init, sample.outline())
             program = read_logpdf(self.logpdf, space, sample.outline())
             if 0 in program.shape:
                 raise ValueError("`logpdf` returns no terms: the data is empty. Give at least one observation.")
-            setup = Setup(init, space, program, (Objective(program, False), Objective(program, True)))
+            objectives = Objective(program, False), Objective(program, True)
+            setup = Setup(init, space, program, objectives, self._counted(space, sample.outline()))
             if not is_traced(program.consts, init.traced_values):
                 self._setups[key] = setup
         return setup
+
+    def _space(self, init: Init, sample: Sample) -> Space:
+        """An adapter may learn its bounds and constraints only from the shapes of the data."""
+        return Space(init.layout, init.shapes, self.bounds, self.constraints, self.names)
+
+    def _counted(self, space: Space, sample: Sample) -> Program | None:
+        """For an adapter whose terms are not all observations: a program of the data, 1 for those that are."""
+        return None
 
 
 def _refuse_empty(sample: Sample) -> None:

@@ -21,7 +21,8 @@ from jaxlik.objective.likelihood import Objective
 from jaxlik.objective.precision import float64, is_traced, without_gradients
 from jaxlik.objective.sample import Sample
 from jaxlik.objective.targets import Functions
-from jaxlik.parameters.space import Space
+from jaxlik.objective.tracing import Program
+from jaxlik.parameters.space import Space, split
 from jaxlik.searches.arrays import Array, namespace
 
 if TYPE_CHECKING:
@@ -39,6 +40,7 @@ class Problem:
     progress: bool | None = None
     checksums: np.ndarray | None = None
     executor: Executor | None = None
+    counted: Program | None = None  # which terms are observations, if not all
 
     @property
     def groups(self) -> dict[str, np.ndarray] | None:
@@ -58,6 +60,9 @@ class Problem:
     def observations(self) -> Any:
         """For each data set the number of terms, or the sum of their weights; NaN if there is only a total."""
         terms, sample = self.objective.program.shape, self.sample
+        if self.counted is not None and terms and self.count != 0:
+            with float64():
+                return replace(self, executor=None).map(partial(_count, self.counted))
         if not sample.weighted:
             return np.full(1, math.prod(terms) if terms else np.nan)
         weights = sample.arrays[-1]
@@ -205,3 +210,14 @@ def _run_traced(runner: Runner, job: Callable[..., Any], arguments: tuple[Any, .
 def cost_at(lanes: Lanes, _: Box, x: Array) -> Array:
     """The job that gives −ℓ."""
     return lanes.runner.derivatives(lanes.full(x), lanes.sets, 0).f
+
+
+def _count(counted: Program, lanes: Lanes, _: Box) -> Array:
+    weighted = lanes.runner.sample.weighted
+
+    def total(_: Any, x: Any, arrays: Any, __: Any, consts: Any) -> Any:
+        each = counted(consts, split(x, counted.pieces), arrays[: len(counted.array_vars)])[0]
+        return (each * arrays[-1] if weighted else each).sum()
+
+    anywhere = np.zeros((lanes.runner.objective.size, 1))
+    return lanes.runner.map(("count", counted.key), total, anywhere, None, lanes.sets, counted.consts, hasty=True)
