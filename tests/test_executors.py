@@ -76,8 +76,7 @@ def test_unpickling_refuses_a_closure_that_changed_after_the_fit():
         round_trip(fit)
 
 
-def test_unpickling_checks_loglik():
-    """Swapping two columns changes no operation and no constant."""
+def test_unpickling_refuses_a_model_that_reads_other_columns():
     columns = ["a", "b"]
     data = {"a": BATCH[0], "b": BATCH[1]}
     fit = jl.fit(lambda p, d: -0.5 * (d[columns[0]] - p["mu"] * d[columns[1]]) ** 2, {"mu": 0.0}, data)

@@ -7,6 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from core_models import LOCATION, LOGISTIC, NORMAL, X, location, normal, regression
+from jax import lax
+from jax.scipy.stats import poisson
 from numpy import nan
 from scipy import sparse, stats
 
@@ -47,7 +49,17 @@ def test_data_of_any_numeric_type(convert):
         (np.array([3, 7], np.int32), jnp.log, np.log(21) / 2),
         (np.array([4 * 10**9]), lambda x: x * x / 1e18, 16),
         (np.array([2**63], np.uint64), lambda x: x / 2.0**63, 1),
-        (np.array([True, False]), lambda x: x + x, 1),
+        (np.array([True, False]), lambda x: x + x, 0.5),
+        (np.array([True, False]), lambda x: x - ~x * 1.0, 0),
+        (np.array([True, False]), lambda x: -x, -0.5),
+        (np.array([True, False, False]), lambda x: x / 3 + jnp.mean(x), 4 / 9),
+        (np.array([True, False, False, True]), jnp.diff, 2 / 3),
+        (10**17 + np.arange(4), lambda k: (k == k[0]) + (k - k // 10 * 10), 1.75),
+        (np.array([7, -7]), lambda k: abs(lax.div(k, jnp.asarray(2, k.dtype))), 3),
+        (np.array([1, 2]), lambda k: 10**-k, 0.055),
+        (np.full(8, 2 * 10**18), lambda t: t.sum() / 8e18, 2),
+        (np.array([4 * 10**9]), lambda x: lax.map(lambda k: k**2 / 1e18, x), 16),
+        (np.array([1, 2]), lambda k: lax.scan(lambda s, v: (s / 2 + v, s), k[0], k)[1], 1.25),
         (np.array([True, False, False]), lambda x: jnp.where(~x, 3.0, 0.0), 2),
         ({"code": [0, 1], "k": [4 * 10**9] * 2}, lambda d: jnp.array([1.0, 3.0])[d["code"]] * (d["k"] ** 2 / 1e18), 32),
         (np.array([(1, 2.0), (3, 4.0)], [("a", "i2"), ("b", "f4")]), lambda d: d["a"] * d["b"], 7),
@@ -58,6 +70,44 @@ def test_data_of_any_numeric_type(convert):
 def test_data_means_what_it_would_in_exact_arithmetic(data, use, expected):
     fit = jl.fit(lambda params, data: location(params, use(data)), {"mu": 0}, data)
     assert fit.params["mu"] == pytest.approx(expected, rel=1e-12)
+
+
+def test_a_parameter_is_not_cut_to_the_type_of_integer_data():
+    fit = jl.fit(lambda mu, d: -((d["y"][d["at"]] - jnp.full_like(d["y"], mu)) ** 2), 0.0, {"y": [1, 2], "at": [1, 0]})
+    assert fit.params == pytest.approx(1.5)
+
+
+TIMES = 1.7e9 + np.random.default_rng(0).uniform(0, 3e7, 40)
+WAITS = np.random.default_rng(1).uniform(300, 900, 40)
+
+
+def test_float32_that_has_lost_the_digits_that_matter_is_named():
+    """The times are well spread, but their differences are not."""
+    model = jl.Model(lambda p, d: normal(p, (d["end"] - d["start"]) * d["unit"]), {"mu": 600.0, "var": 1e4})
+    data = {"start": TIMES.astype("f4"), "end": TIMES + WAITS, "unit": np.full(40, 1.1, "f4")}
+    with pytest.warns(jl.FitWarning, match=r"digits that matter: data\['start'\] is float32, whose"):
+        model.fit(data)
+    early = {"start": (TIMES / 1e9).astype("f4"), "end": TIMES / 1e9 + WAITS, "unit": data["unit"]}
+    with pytest.warns(jl.FitWarning, match="in 1 of 2 data sets"):
+        model.fit_batch({name: np.stack([early[name], data[name]]) for name in data})
+
+
+def test_float32_in_a_closure_or_a_table_is_named_too():
+    start = jnp.asarray(TIMES)
+    with pytest.warns(jl.FitWarning, match="closes over is float32"):
+        jl.fit(lambda p, end: normal(p, end - start), {"mu": 600.0, "var": 1e4}, TIMES + WAITS)
+    table = {"g": np.arange(40) % 2, "t": (1.7e9 + WAITS).astype("f4")}
+    with pytest.warns(jl.FitWarning, match=r"data\['t'\] is float32"):
+        jl.fit_groups(lambda p, d: location(p, d["t"] - 1.7e9), {"mu": 0.0}, table, by="g")
+
+
+@pytest.mark.filterwarnings("error::jaxlik.FitWarning")
+def test_ordinary_float32_passes_with_its_counts_flags_and_ties():
+    def logpdf(p, d):
+        return poisson.logpmf(d["n"], d["x"] * jnp.where(d["x"] == d["x"][0], p[0], p[1]) * (d["half"] == 0.5))
+
+    data = {"n": np.array([3, 5, 4e6], "f4"), "x": np.array([0.1, 0.1, 2020.3], "f4"), "half": np.full(3, 0.5, "f4")}
+    assert jl.fit(logpdf, np.array([30.0, 2e3]), data).params == pytest.approx([40, 4e6 / 2020.3])
 
 
 @pytest.mark.parametrize("data", [[2, nan, nan], [2, None, None], np.ma.array(X, mask=[0, 1, 1])])

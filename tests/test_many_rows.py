@@ -10,6 +10,7 @@ from scipy import optimize
 
 import jaxlik as jl
 from jaxlik.engine import placement
+from jaxlik.objective import likelihood, rows
 from jaxlik.objective.rows import Rows, RowsMixed
 
 N = 1003  # no whole number of blocks
@@ -45,8 +46,8 @@ def derivatives(function, b):
 
 
 def in_blocks(function, b, share):
-    rows = Rows(lambda pieces: function(pieces[0]), [b])
-    return rows.mean(lambda block: derivatives(lambda b: block([b]), b), 7, share)
+    cut = Rows(lambda pieces: function(pieces[0]), [b])
+    return cut.mean(lambda block: derivatives(lambda b: block([b]), b), 7, share)
 
 
 @pytest.mark.parametrize("name", APART)
@@ -86,7 +87,7 @@ def test_a_large_regression_is_statsmodels_in_few_hessians(large, workers, monke
     assert fit.loglik == pytest.approx(expected.llf, abs=1e-7)
 
 
-def test_a_column_that_few_rows_use_survives_the_head_start(large):
+def test_a_column_that_few_rows_use(large):
     X, y = large["X"].copy(), large["y"].copy()
     X[:, 0] = 0.0
     X[-6:, 0], y[-6:] = 1.0, [0, 1, 0, 1, 1, 0]
@@ -120,3 +121,35 @@ def test_a_long_scan_that_carries_its_total_has_no_rows_to_cut_up():
     y = np.random.default_rng(3).normal(size=200_000)
     fit = jl.fit(lambda mu, y: jax.lax.scan(lambda total, one: (total - (one - mu) ** 2, None), 0.0, y)[0], 1.0, y)
     assert fit.params == pytest.approx(y.mean(), abs=1e-9)
+
+
+def test_a_slice_that_only_looks_like_the_rows():
+    with jax.enable_x64(True):
+        square, b = RNG.normal(size=(N + 1, N)), jnp.array([0.3, -0.2, 0.5])
+
+        def function(b):
+            return jnp.sum((jnp.asarray(square)[:N, 0] - X @ b) ** 2)
+
+        for whole, cut in zip(derivatives(function, b), in_blocks(function, b, (0, 1))):
+            np.testing.assert_allclose(cut, whole, rtol=1e-11, atol=1e-9)
+
+
+def test_blocks_that_change_the_model_are_found_out_and_dropped(monkeypatch):
+    monkeypatch.setattr(likelihood, "_BLOCK_NUMBERS", 2**11)
+    monkeypatch.setattr(rows, "_APART", rows._APART | {"cumsum"})
+    fit = jl.fit(lambda b: -((Y - jnp.cumsum(X * b[0] + b[1], axis=0).sum(axis=1)) ** 2), np.zeros(2))
+    design = np.c_[X.cumsum(axis=0).sum(axis=1), 3 * np.arange(1, N + 1)]
+    assert fit._problem.objective.blocks > 1
+    assert fit.params == pytest.approx(np.linalg.lstsq(design, Y)[0])
+
+
+def test_the_order_of_the_rows_does_not_choose_the_hill(large):
+    """Most rows, and so the slope at the start, favour the upper hill, in whatever order they come."""
+    where = np.where(np.arange(len(large["y"])) % 20_000 < 8_500, -2.5, 2.5) + large["X"][:, 0]
+
+    def logpdf(p, d):
+        return jnp.log(0.5 * jnp.exp(-0.5 * (d["x"] - p["mu"]) ** 2) + 0.02) + logit(p, d)
+
+    model = jl.Model(logpdf, {"mu": 0.0, "beta": np.zeros(24)})
+    for x in where, np.sort(where), where[::-1]:
+        assert model.fit({**large, "x": x}).params["mu"] == pytest.approx(2.5, abs=0.05)

@@ -76,14 +76,6 @@ def test_a_large_array_in_an_inner_jit_or_a_rule_gives_the_new_answer():
     assert [jl.fit(in_a_rule(x), 0.0).information[0, 0] for x in arrays] == pytest.approx([1, 4])
 
 
-def test_a_model_reads_its_closure_once_for_each_shape():
-    shift = np.zeros(1)
-    model = jl.Model(lambda params, x: location(params, x + shift), {"mu": 0.0})
-    assert model.fit(X).params["mu"] == pytest.approx(4)
-    shift += 1
-    assert [model.fit(x).params["mu"] for x in (X, X[:2])] == pytest.approx([4, 4])
-
-
 def test_an_equal_function_and_new_data_compile_nothing(compilations):
     def ask(seed):
         data = regression(seed)

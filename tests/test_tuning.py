@@ -24,7 +24,7 @@ def three_axes(p, x):
 
 def bytes_of_data(p, x):
     digits = jax.lax.bitcast_convert_type((1e3 * abs(x)).astype(jnp.uint32), jnp.uint8)[:, :3]
-    return -((digits / 100 - jnp.sinh(p)) ** 2)
+    return -((digits.astype(float) / 100 - jnp.sinh(p)) ** 2)
 
 
 def recursion(p, x):
@@ -58,4 +58,20 @@ def test_the_vector_logarithm_is_right_over_all_floats(monkeypatch):
     x = np.concatenate([special, 10 ** RNG.uniform(-307, 308, 5000), 1 + RNG.uniform(-0.6, 1, 5000) ** 5])
     with jax.enable_x64(True), np.errstate(all="ignore"):
         (eqn,) = jax.make_jaxpr(jax.lax.log)(x).eqns
-        np.testing.assert_allclose(jax.jit(lambda x: tuning._apply(eqn, [x])[0])(x), np.log(x), rtol=1e-15)
+        np.testing.assert_allclose(jax.jit(lambda x: tuning._apply(False, eqn, [x])[0])(x), np.log(x), rtol=1e-15)
+
+
+def test_a_rewrite_that_changes_the_model_is_found_out_and_dropped(monkeypatch):
+    bind = tuning._bind
+    monkeypatch.setattr(
+        tuning,
+        "_bind",
+        lambda eqn, inputs: (
+            [1.01 * out for out in bind(eqn, inputs)]
+            if eqn.primitive.name == "sub" and np.shape(inputs[0]) == (2, 17)
+            else bind(eqn, inputs)
+        ),
+    )
+    data = RNG.normal(size=(3, 17, 2))
+    model = jl.Model(lambda mu, y: -0.5 * (y - mu) ** 2, 0.0)
+    assert [model.fit_batch(data).loglik[0], model.fit(data[0]).loglik] == pytest.approx([-17 * data[0].var()] * 2)

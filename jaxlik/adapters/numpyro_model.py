@@ -96,7 +96,7 @@ class NumPyroModel(Model):
         jaxpr = program.closed.jaxpr
         if any(var is jaxpr.outvars[0] for var in dependents(jaxpr.eqns, jaxpr.invars)):
             return (-np.inf, np.inf)[end]
-        (value,) = program(program.consts, [], [], wanted=jaxpr.outvars[:1])
+        value = program(program.consts, [], [])
         return (-np.inf, np.inf)[end] if is_traced(value) else value
 
 

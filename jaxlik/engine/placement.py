@@ -12,6 +12,7 @@ import numpy as np
 
 from jaxlik.engine import policy
 from jaxlik.engine.cache import on_cpu
+from jaxlik.objective.isolation import is_tracing, one_at_a_time
 from jaxlik.objective.precision import float64, is_traced
 from jaxlik.objective.tracing import Program
 
@@ -45,6 +46,14 @@ def threads() -> Iterator[Callable[..., Future]]:
         finally:
             free.put(device)
 
+    def at_once(*call: Any) -> Future:
+        future = Future[Any]()
+        future.set_result(work(*call))
+        return future
+
+    if is_tracing():  # a fit inside a model: other threads would wait for this one's turn to end
+        yield at_once
+        return
     pool = ThreadPoolExecutor(count, thread_name_prefix="jaxlik")
     try:
         yield lambda *call: pool.submit(work, *call)
@@ -80,4 +89,6 @@ def run_once(function: Callable[..., Any], *args: Any) -> Any:
     if is_traced(args):
         return function(*args)
     options = {"xla_backend_optimization_level": 0} if on_cpu() else None
-    return np.asarray(jax.jit(function).lower(*args).compile(options)(*args))
+    with one_at_a_time():
+        lowered = jax.jit(function).lower(*args)
+    return np.asarray(lowered.compile(options)(*args))

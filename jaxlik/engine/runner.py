@@ -5,11 +5,9 @@ and only the model's derivatives are compiled. Large or repeated work is *fused*
 loop. Inside a user's `jit` the loop is *traced* into their program.
 """
 
-import copy
 import itertools
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -21,7 +19,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxlik.engine import drivers, loops, placement, policy
-from jaxlik.engine.cache import compiled, on_cpu
+from jaxlik.engine.cache import Recent, compiled, on_cpu
 from jaxlik.engine.evaluate import (
     Inputs,
     by_chunk,
@@ -36,12 +34,16 @@ from jaxlik.objective.likelihood import Objective
 from jaxlik.objective.precision import is_traced, without_gradients
 from jaxlik.objective.sample import Sample
 from jaxlik.objective.targets import Functions
-from jaxlik.searches.arrays import SMALL
+from jaxlik.searches.arrays import SMALL, generic_direction
 from jaxlik.searches.protocol import Derivatives, Search
 
 _HEAVY = 1e6  # work, about a millisecond of it, that repays a thread or a program of its own
 
-_seconds_stepped: defaultdict[Any, float] = defaultdict(float)
+_AGREEMENT = 1e-9  # between a rewritten model and the plain one, relative to the sizes of f and its derivatives
+_LANES_TRIED = 4  # to find one where they can be compared
+
+_seconds_stepped = Recent(1024)
+_rewrites_agree = Recent(1024)
 
 
 class Runner:
@@ -67,6 +69,9 @@ class Runner:
             sample, watched = replace(sample, arrays=arrays), is_traced(consts, arrays)
         elif not (traced or live or sample.sharded):
             consts = placement.resident_consts(objective.program), consts[1]
+        self.traced = traced or live or watched
+        if self.traced and objective.transposed:  # there are no numbers to check a rewrite on
+            objective = objective.as_written()
         self.objective, self.sample, self.functions = objective, sample, functions
         self.cancelled, self.policy = cancelled, policy.current()
         self._recalled: dict[str, tuple[Any, Any]] = {}
@@ -76,7 +81,6 @@ class Runner:
             [array if batched else None for array, batched in zip(sample.arrays, sample.batched)],
             consts[1],
         )
-        self.traced = traced or live or watched
         self.hessian_work = objective.program.work * objective.size
         self.matrix_free = objective.size > self.policy.dense_up_to
         if self.traced:
@@ -92,11 +96,30 @@ class Runner:
     def with_objective(self, objective: Objective) -> "Runner":
         return Runner(objective, self.sample, self.functions, traced=self.traced, cancelled=self.cancelled)
 
-    def thinned(self, step: int) -> "Runner":
-        """Its cost is an estimate, from one block of rows in every `step`."""
-        other = copy.copy(self)
-        other.inputs = self.inputs._replace(share=np.array([0, step]))
-        return other
+    def checked(self, x: np.ndarray, sets: np.ndarray) -> "Runner":
+        """This one, if its blocks and transposes give what plain JAX does; else one without them.
+
+        They are compared once for each program, along a line through one of the points `x`.
+        """
+        objective = self.objective
+        if self.blocks == 1 and not (objective.transposed and on_cpu()):
+            return self
+
+        def both_ways(inputs: Inputs, x: Any, direction: Any) -> Any:
+            own = [array if array is None else array[0] for array in inputs.batched]
+            return objective.both_ways(inputs.consts, x, inputs.arrays(own), direction, inputs.share)
+
+        agree = _rewrites_agree.get(self.key)
+        for lane in np.flatnonzero(np.isfinite(x).all(axis=0))[:_LANES_TRIED] if agree is None else ():
+            inputs, at = self.rows(sets[lane : lane + 1])._replace(target_consts=()), x[:, lane]
+            direction = np.ravel(generic_direction(len(x))) * np.where(at == 0, 1.0, abs(at))
+            plain, fast = np.asarray(
+                compiled(("both ways", self.key), lambda: both_ways, (inputs, at, direction), True)
+            )
+            if np.isfinite(plain).all():
+                agree = _rewrites_agree.put(self.key, (abs(fast - plain) <= _AGREEMENT * abs(plain).sum()).all())
+                break
+        return self if agree else self.with_objective(objective.as_written())
 
     def run(self, search: Search, task: Any, sets: np.ndarray, active: Any = None) -> Any:
         """`task.start` has all the lanes. Only a trace has lanes that are not `active`."""
@@ -107,32 +130,36 @@ class Runner:
             return drivers.stepped(self, search, task, sets, wide=len(sets) > 1)
         batch = self.sample.count is not None
         if search.routine and batch:
-            return drivers.fused(self, search, task, sets)
+            return drivers.fused(self.checked(task.start, sets), search, task, sets)
         if not batch and len(sets) == 1 and task.index is None:
             return drivers.stepped(self, search, task, sets, wide=False)
         # Rent until the rent has come to the price of buying; a careful search costs twice as much to compile.
         key = search.name, self.key, task.index is not None and self.functions_key
         price = self.policy.stepping_seconds * (1 if search.routine else 2)
-        bought = _seconds_stepped[key] + 1e-4 * search.order**2 * len(sets) > price
+        spent = _seconds_stepped.get(key, 0.0)
+        bought = spent + 1e-4 * search.order**2 * len(sets) > price
         if bought and self.worth_fusing:
-            return drivers.fused(self, search, task, sets)
-        rent = len(sets) * 4 * (2e-5 + 1e-9 * self.hessian_work) + 0.15 * _seconds_stepped[key] * (search.order == 1)
+            return drivers.fused(self.checked(task.start, sets), search, task, sets)
+        rent = len(sets) * 4 * (2e-5 + 1e-9 * self.hessian_work) + 0.15 * spent * (search.order == 1)
         began = time.perf_counter()
         result = drivers.stepped(self, search, task, sets, batch or (len(sets) > 1 and (bought or rent > 0.15)))
-        _seconds_stepped[key] += time.perf_counter() - began
+        _seconds_stepped.put(key, spent + time.perf_counter() - began)
         return result
 
     def derivatives(self, x: Any, sets: np.ndarray, order: int, wide: bool = True) -> Derivatives:
         """Of the cost. Unless `wide`, lane by lane, and for a light model from the one program that a fit compiles."""
         if self.traced:
             return cost_derivatives(self.objective, self.rows(sets), jnp.asarray(x), order, tuned=False)
+        hasty = not wide and self.cheap and self.blocks == 1
+        if not hasty and (other := self.checked(x, sets)) is not self:
+            return other.derivatives(x, sets, order, wide)
         objective, single = self.objective, self.sample.count is None
         built = order if wide or self.hessian_work > 10 * _HEAVY else 2
         width = self.width(built, self.blocks if single else 1) if wide else 1  # a batch copies each lane's data
         if single and objective.program.work > _HEAVY and 2 * len(sets) <= width:
             width = 1
         chunks = self._chunks_in_a_call(width, built) if wide else 1
-        key, hasty, capacity = ("cost", self.key, built, width, chunks), not wide and self.cheap, chunks * width
+        key, capacity = ("cost", self.key, built, width, chunks, hasty), chunks * width
 
         def build() -> Callable[..., Any]:
             return lambda inputs, x, wanted: by_chunk(objective, inputs, x.T, built, wanted, tuned=not hasty)
@@ -168,9 +195,8 @@ class Runner:
         """The blocks of rows, dealt out so that each core has enough to do."""
         if self.inputs.share is None or self.sample.count is not None:
             return [self.inputs.share]
-        step = self.inputs.share[1]
-        count = max(1, min(placement.workers(), self.blocks // step, int(self.objective.program.work / step / _HEAVY)))
-        return [np.array([first * step, count * step]) for first in range(count)]
+        count = max(1, min(placement.workers(), self.blocks, int(self.objective.program.work / _HEAVY)))
+        return [np.array([first, count]) for first in range(count)]
 
     def targets(self, x: Any, index: Any, order: int) -> tuple[Any, Any, Any]:
         """Value, gradient and Hessian of the targets in `index`; no data is read."""
@@ -209,10 +235,12 @@ class Runner:
         sets: np.ndarray,
         consts: Any = (),
         hasty: bool = False,
+        width: int | None = None,
     ) -> Any:
         """Any `function(program consts, x, arrays, columns, consts)` of one lane, for every lane.
 
-        `name` must determine the function, given the objective and the shapes of the arguments.
+        `name` must determine the function, given the objective and the shapes of the arguments. By default
+        as many lanes are taken together as for a Hessian.
         """
 
         def lanes(inputs: Inputs, x: Any, columns: Any, consts: Any) -> Any:
@@ -225,8 +253,11 @@ class Runner:
         x, columns = jax.tree.map(lambda a: xp.broadcast_to(a, (*a.shape[:-1], len(sets))), (x, columns))
         if self.traced:
             return lanes(self.rows(sets), x, columns, consts)
-        width = 1 if len(sets) == 1 and self.sample.count is None else self.width(2)
+        width = 1 if len(sets) == 1 and self.sample.count is None else width or self.width(2)
         key, results = ("map", name, self.key, Packing.of(columns), width, hasty), []
+        if len(sets) == 1 and self.sample.count is None:
+            inputs = self.inputs._replace(target_consts=())
+            return jax.tree.map(np.array, compiled(key, lambda: lanes, (inputs, x, columns, consts), hasty))
         for part in self.parts(len(sets), width):
             chosen = padded(np.arange(part.start, part.stop), width)
             own = jax.tree.map(itemgetter((..., chosen)), (x, columns))
@@ -266,4 +297,4 @@ class Runner:
 
     @cached_property
     def functions_key(self) -> Any:
-        return self.functions and self.functions.program.key
+        return self.functions and self.functions.program.checks_key

@@ -13,6 +13,7 @@ import numpy as np
 
 from jaxlik.engine.lanes import Lanes
 from jaxlik.engine.runner import Runner
+from jaxlik.inference.screening import has_bad_index, is_spoilt
 from jaxlik.objective.generating import Generator
 from jaxlik.objective.likelihood import Objective
 from jaxlik.objective.sample import Sample
@@ -31,7 +32,14 @@ def generate(lanes: Lanes, generator: Generator, x: Array, seed: int = 0, draw: 
     recipe = generator.recipe(runner.objective, runner.sample)
     words = np.stack(np.broadcast_arrays(seed, lanes.full(draw))).astype(float)
     made = runner.map(("generate", recipe.program.key), recipe, x, words, lanes.sets, recipe.program.consts)
-    return recipe.objective, recipe.sample(runner.sample, lanes.sets, made.T)
+    objective, sample = recipe.objective, recipe.sample(runner.sample, lanes.sets, made.T)
+    if objective.index_check and not set(recipe.changed).isdisjoint(objective.index_check.reads):
+        toys, x = lanes_over(lanes, objective, sample), lanes.full(x)
+        if toys.only(has_bad_index(toys, x) & np.isfinite(x).all(axis=0), is_spoilt, (x,), np.zeros(1, bool)).any():
+            raise ValueError(
+                f"{generator.role} made a code that is negative or out of range for `logpdf`. Codes count from 0."
+            )
+    return objective, sample
 
 
 def lanes_over(like: Lanes, objective: Objective, sample: Sample) -> Lanes:

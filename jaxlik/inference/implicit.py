@@ -76,8 +76,9 @@ def _as_one_program(formula: Callable[..., Any]) -> Callable[..., Any]:
         runner, bare = lanes.runner, copy.copy(lanes.runner)
         empty = (np.empty((len(lanes), 0)),) * len(runner.sample.arrays)
         bare.inputs, bare.sample = Inputs((), (), ()), replace(runner.sample, arrays=empty)
-        functions = runner.functions and runner.functions.program.key
-        key = runner.objective.key, functions, runner.sample.batched, runner.sample.count
+        functions = runner.functions and runner.functions.program.key_for_gradients
+        objective = runner.objective.key, runner.objective.program.key_for_gradients
+        key = objective, functions, runner.sample.batched, runner.sample.count
         return _run_stage(_Stage(formula, key, replace(lanes, runner=bare)), runner.inputs, *inputs)
 
     return staged

@@ -90,7 +90,7 @@ def _terms(objective: Objective, consts: Sequence[Any], x: Any, arrays: Sequence
     """The terms (n,), their scores (n, p) and their weights; all zero for a dropped term."""
 
     def flat(x: Any) -> tuple[Any, Any]:
-        terms = objective.terms(consts, x, arrays)[0].ravel()
+        terms = objective.terms(consts, x, arrays).ravel()
         return terms, terms
 
     jacobian = jax.jacrev if "custom_vjp_call" in objective.program.primitives else jax.jacfwd

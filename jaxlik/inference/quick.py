@@ -1,17 +1,14 @@
 """The quick search for a maximum, with a head start where Hessians are costly."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from jaxlik.engine.lanes import Lanes
 from jaxlik.inference.estimate import Box
 from jaxlik.searches import coast
-from jaxlik.searches.arrays import Array, diagonal, every
+from jaxlik.searches.arrays import Array
 from jaxlik.searches.maximise import QUICK, Optimum, Stop, Task
 
 _COSTLY = 3e7  # the work of a Hessian, from which a head start repays compiling a gradient
-_THINNING = 16
 
 
 def quick_task(box: Box, start: Array) -> Task:
@@ -21,30 +18,20 @@ def quick_task(box: Box, start: Array) -> Task:
 
 
 def quick_search(lanes: Lanes, box: Box, start: Array) -> Optimum:
-    """A head start that does not lead straight to a regular maximum is thrown away."""
+    """The head start takes gradients of the whole likelihood. It is kept only if that was concave all the way."""
     runner, task = lanes.runner, quick_task(box, start)
     if runner.traced or runner.sample.count is not None or runner.hessian_work < _COSTLY:
         return lanes.run(QUICK, task)
-    thinned = runner.blocks >= 4 * _THINNING
-    if thinned:
-        rough = replace(lanes, runner=runner.thinned(_THINNING)).run(QUICK, task)
-        rough = rough._replace(inverse=rough.inverse / _THINNING, evaluations=np.ceil(rough.evaluations / _THINNING))
-        promising = rough.stop == Stop.REGULAR
-    else:
-        rough = lanes.run(QUICK, task._replace(enough=np.full(1, np.inf)))  # one Hessian, at the start
-        promising = rough.stop == Stop.SUSPECT
+    first = lanes.run(QUICK, task._replace(enough=np.full(1, np.inf)))  # one Hessian, at the start
 
-    def finish(lanes: Lanes, box: Box, rough: Optimum) -> Optimum:
-        near = lanes.run(coast.COAST, coast.Task(rough.x, *box, rough.inverse))
+    def finish(lanes: Lanes, box: Box, first: Optimum) -> Optimum:
+        near = lanes.run(coast.COAST, coast.Task(first.x, *box, first.inverse))
         task = quick_task(box, near.x)._replace(opening=np.ones(1))
-        return lanes.only(near.arrived | thinned, _after, (task, rough), rough)
+        return lanes.only(near.arrived, _after, (task, first), first)
 
-    found = lanes.only(promising, finish, (box, rough), rough)
-    sound = found.stop == Stop.REGULAR
-    if thinned:  # a hill that is only noise in the few rows, such as a chance bump, has another shape in them all
-        variance = diagonal(found.inverse)
-        sound = sound & every((abs(diagonal(rough.inverse) - variance) <= 0.5 * variance) | (found.side != 0))
-    return lanes.only(~sound, _after, (task, found), found)
+    concave = (first.stop == Stop.SUSPECT) & (np.linalg.eigvalsh(np.nan_to_num(first.H[..., 0]))[:1] >= 0)
+    found = lanes.only(concave, finish, (box, first), first)
+    return lanes.only(found.stop != Stop.REGULAR, _after, (task, found), found)
 
 
 def _after(lanes: Lanes, task: Task, before: Optimum) -> Optimum:

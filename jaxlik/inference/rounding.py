@@ -16,7 +16,7 @@ def rounding_error(lanes: Lanes, found: Optimum) -> Array:
         def error(consts: Any, x: Array, arrays: Any, *_: Any) -> Array:
             return rounding(objective, consts, x, arrays)
 
-        return lanes.xp.nan_to_num(lanes.runner.map("rounding", error, x, None, lanes.sets, hasty=lanes.runner.cheap))
+        return lanes.runner.map("rounding", error, x, None, lanes.sets, hasty=lanes.runner.cheap)
 
     # A parameter on the log scale is extreme already at 12.
     return lanes.only(

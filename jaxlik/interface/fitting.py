@@ -16,14 +16,16 @@ from jaxlik.inference.estimate import Box, Estimate
 from jaxlik.inference.maximum import find_maximum, unverified, verified
 from jaxlik.inference.multistart import Outcomes, best_maximum, scatter
 from jaxlik.inference.quick import quick_search
+from jaxlik.inference.screening import has_nan, needs_forward_mode
 from jaxlik.inference.solver import maximum_by_solver
 from jaxlik.interface import faults, looping, messages
+from jaxlik.interface.digits import lost_digits
 from jaxlik.interface.elements import without_idle
 from jaxlik.interface.fit import Fit
 from jaxlik.interface.plan import Plan, find_starts, read_override, read_starts, start_elements
 from jaxlik.interface.problem import Problem
+from jaxlik.interface.setups import Setup
 from jaxlik.interface.starts import read_fixed
-from jaxlik.objective.missing import has_dropped_nan
 from jaxlik.objective.precision import is_traced, without_gradients
 from jaxlik.objective.sample import Sample
 from jaxlik.searches.arrays import Array
@@ -31,7 +33,7 @@ from jaxlik.searches.maximise import Optimum
 from jaxlik.status import Status
 
 if TYPE_CHECKING:
-    from jaxlik.interface.model import Model, Setup
+    from jaxlik.interface.model import Model
 
 
 class Options(NamedTuple):
@@ -47,12 +49,13 @@ class Options(NamedTuple):
 
 def fit_sample(model: "Model", sample: Sample, options: Options) -> Fit:
     """Raises for a single data set that cannot start, and warns once of any other trouble."""
-    return announced(quietly(model, sample, options))
+    return announced(quietly(model, sample, options), sample.given)
 
 
-def announced(fit: Fit) -> Fit:
+def announced(fit: Fit, dtypes: tuple[Any, ...]) -> Fit:
+    """`dtypes` are those in which the user gave the data's arrays."""
     if not is_traced(fit._estimate.f):
-        messages.warn_about_fit(fit)
+        messages.warn_about_fit(fit, lost_digits(fit, dtypes))
     return fit
 
 
@@ -62,26 +65,25 @@ def quietly(model: "Model", sample: Sample, options: Options) -> Fit:
     problem = pose(model, setup, sample.with_weights(options.weights, setup.program.shape), fixed, pinned, options)
     override, given = read_override(setup.space, options.init, sample, sample.count)
     scattered, listed = read_starts(setup.space, options.starts, sample)
-    plan = Plan(setup.space, setup.init, override, scattered, options.solver, options.looping)
-    if plan.needs_numpy and problem.is_live(given, listed, setup.init.traced_values):
+    plan = Plan(setup.space, setup.init, override, scattered, options.solver, options.looping, problem.sample.weighted)
+    live = problem.is_live(given, listed, setup.init.traced_values)
+    if live and any(not is_traced(a) and (a != a).any() for a in map(sample.arrays.__getitem__, setup.program.reads)):
+        problem = problem.forward()  # a trace cannot wait to see whether reverse mode is spoilt
+    if plan.needs_numpy and live:
         # A traced job would show `init` nothing but tracers.
         plain = replace(sample, arrays=without_gradients(sample.arrays)).load(slice(None))
         plan, given = plan._replace(init=None, override=None), start_elements(plan, plain, given)
     return maximise(problem, plan, given, listed)
 
 
-def pose(model: "Model", setup: "Setup", sample: Sample, fixed: Array, pinned: np.ndarray, options: Options) -> Problem:
+def pose(model: "Model", setup: Setup, sample: Sample, fixed: Array, pinned: np.ndarray, options: Options) -> Problem:
     if not (options.executor is None or isinstance(options.executor, Executor)):
         raise TypeError(
             f"`executor` must be a `concurrent.futures.Executor`, not {type(options.executor).__name__}. "
             "With Dask, pass `client.get_executor()`."
         )
-    objective = setup.objectives[sample.weighted]
-    if options.weights is not None and has_dropped_nan(objective, sample):
-        objective = objective.forward()
-    return Problem(
-        model, setup.space, objective, sample, fixed, pinned, options.progress, None, options.executor, setup.counted
-    )
+    known = model, setup.space, setup.objectives[sample.weighted], sample, fixed, pinned
+    return Problem(*known, options.progress, None, options.executor, setup.counted, setup.generators)
 
 
 class _Fitted(NamedTuple):
@@ -89,10 +91,11 @@ class _Fitted(NamedTuple):
     start: Array
     outcomes: Outcomes | None = None
     checksums: Any = None
+    forward: Array = np.zeros(1, bool)  # whether derivatives had to be taken in forward mode
 
 
 def maximise(problem: Problem, plan: Plan, given: Array, listed: Array) -> Fit:
-    estimate, start, outcomes, checksums = problem.map(
+    estimate, start, outcomes, checksums, forward = problem.map(
         partial(_fit_block, plan),
         given,
         listed,
@@ -100,6 +103,8 @@ def maximise(problem: Problem, plan: Plan, given: Array, listed: Array) -> Fit:
         lanes_per_set=plan.scattered or (1 if listed is None else len(listed)),
         label="Fitting",
     )
+    if not is_traced(forward) and forward.any():
+        problem = problem.forward()
     if isinstance(estimate, Optimum):
         estimate = _verified_together(problem, start, estimate)
     estimate = without_idle(problem.space, estimate)
@@ -122,15 +127,31 @@ def _verified_together(problem: Problem, start: Array, found: Optimum) -> Estima
 
 def _fit_block(plan: Plan, lanes: Lanes, box: Box, given: Array, listed: Array, _: Any) -> _Fitted:
     one_start, runner = plan.scattered is None and listed is None, lanes.runner
-    if plan.looping and one_start and plan.solver is None and looping.is_small(lanes):
-        return _Fitted(*looping.maximum_in_one_call(plan, lanes, box, given))
-    start, batch = find_starts(plan, lanes, box, given, listed), runner.sample.count is not None
+    batch, small = runner.sample.count is not None, plan.looping and plan.solver is None and looping.is_small(lanes)
+    drops = np.zeros(1, bool) if runner.traced else _may_drop_terms(plan, lanes)
+    if small and one_start and not drops[0] and (found := looping.maximum_from_init(plan, lanes, box, given)):
+        return _Fitted(*found)
+    start, forward = find_starts(plan, lanes, box, given, listed), np.zeros(1, bool)
+    first = start if listed is None else start[0]
+    if drops.any():
+        forward = lanes.only(drops & ~np.isnan(first[0]), needs_forward_mode, (box, first), forward)
+    if forward.any():
+        lanes = replace(lanes, runner=runner.with_objective(runner.objective.forward()))
     checksums = runner.sample.checksums() if batch else None
-    if batch and one_start and plan.solver is None and not runner.matrix_free:
-        return _Fitted(quick_search(lanes, box, start), start, None, checksums)
-    search = find_maximum if plan.solver is None else partial(maximum_by_solver, solver=plan.solver)
-    if one_start:
-        return _Fitted(search(lanes, box, start), start, None, checksums)
-    starts = start if plan.scattered is None else scatter(lanes, box, start, plan.scattered)
-    estimate, outcomes = best_maximum(lanes, box, starts, search)
-    return _Fitted(estimate, starts[0], outcomes, checksums)
+    search: Any = find_maximum if plan.solver is None else partial(maximum_by_solver, solver=plan.solver)
+    if not one_start:
+        starts = start if plan.scattered is None else scatter(lanes, box, start, plan.scattered)
+        estimate, outcomes = best_maximum(lanes, box, starts, search)
+        return _Fitted(estimate, starts[0], outcomes, checksums, forward)
+    quick = batch and plan.solver is None and not runner.matrix_free
+    search = quick_search if quick else looping.maximum_from if small else search
+    return _Fitted(search(lanes, box, start), start, None, checksums, forward)
+
+
+def _may_drop_terms(plan: Plan, lanes: Lanes) -> Array:
+    """Of which the values may be anything."""
+    sample = lanes.runner.sample
+    if not plan.weighted:
+        return has_nan(lanes)
+    zero = sample.arrays[-1] == 0
+    return has_nan(lanes) | np.asarray(zero.any(axis=tuple(range(sample.batched[-1], zero.ndim))))

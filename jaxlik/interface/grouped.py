@@ -12,7 +12,6 @@ from jaxlik.engine.packing import take
 from jaxlik.interface.problem import Problem, map_parts
 from jaxlik.objective.grouping import Grouping
 from jaxlik.objective.likelihood import Objective, read_logpdf
-from jaxlik.objective.portable import Fingerprint
 from jaxlik.objective.precision import is_traced, without_gradients
 from jaxlik.objective.sample import Sample
 from jaxlik.objective.targets import Functions
@@ -49,6 +48,10 @@ class Grouped:
     @property
     def space(self) -> "Space":
         return self.parts[0][0].space
+
+    @property
+    def generators(self) -> Any:
+        return self.parts[0][0].generators
 
     @property
     def pinned(self) -> np.ndarray:
@@ -107,12 +110,14 @@ class Grouped:
         program = self._program_for(padded, sample, size)
         if program is None:
             return padded
-        if not self.weighted:
-            return replace(padded, sample=sample, objective=Objective(program, False))
-        objective = Objective(program, True)
+        counted = padded.counted and self.model._counted(self.space, sample.outline())
+        objective = Objective(program, self.weighted)
         objective = objective if padded.objective.mode == objective.mode else objective.forward()
-        sample = sample.with_weights(padded.sample.arrays[-1][:size], program.shape)
-        return replace(padded, sample=sample, objective=objective)
+        sample = sample.with_weights(padded.sample.arrays[-1][:size] if self.weighted else None, program.shape)
+        return replace(padded, sample=sample, objective=objective, counted=counted)
+
+    def forward(self) -> "Grouped":
+        return replace(self, parts=[(part.forward(), rows) for part, rows in self.parts])
 
     def guarded(self, _: Any) -> "Grouped":
         """The table was copied, so it needs no guard."""
@@ -134,9 +139,9 @@ class Grouped:
         key = padded.objective.program, size
         if key not in self._unpadded:
             read = self.model.logpdf, self.space
-            again = read_logpdf(*read, replace(sample, arrays=padded.sample.data_arrays))
-            changed = Fingerprint.of(again).differs_from(Fingerprint.of(padded.objective.program))
-            self._unpadded[key] = None if changed else read_logpdf(*read, sample.outline())
+            again = read_logpdf(*read, replace(sample, arrays=padded.sample.data_arrays).outline())
+            same = again.has_identity(padded.objective.program.identity)
+            self._unpadded[key] = read_logpdf(*read, sample.outline()) if same else None
         return self._unpadded[key]
 
     def _places(self) -> tuple[np.ndarray, np.ndarray]:

@@ -52,6 +52,7 @@ def fit_groups(model: "Model", data: Any, by: Any, options: Options) -> Fit:
         own = _starts(model.init, setup.init, table)
         given = own if given is None else namespace(given, own).where(given == given, given, own)
     plan = Plan(setup.space, None if setup.init.reads_data else setup.init, None, scattered, options.solver)
+    plan, dtypes = plan._replace(weighted=table.weights is not None), tuple(array.dtype for array in table.arrays)
 
     def pose(classes: Classes, repeat_first: bool = False) -> Grouped:
         parts = []
@@ -72,14 +73,14 @@ def fit_groups(model: "Model", data: Any, by: Any, options: Options) -> Fit:
         if check.passes_near_start(plan, given):
             fit = fitting.maximise(cast(Problem, problem), plan, given, listed)
             if check.passes_at(fit._estimate):
-                return fitting.announced(fit)
+                return fitting.announced(fit, dtypes)
     if len(exact) > _MANY_SIZES:
         messages.warn(
             "Padding would change this model's results, because it mixes rows or returns a total. So each of the "
             f"{len(exact):,} sizes of group is compiled separately. For speed, return one term for each row, computed "
             "from that row and earlier ones; put group means and the like in columns of the table."
         )
-    return fitting.announced(fitting.maximise(cast(Problem, pose(exact)), plan, given, listed))
+    return fitting.announced(fitting.maximise(cast(Problem, pose(exact)), plan, given, listed), dtypes)
 
 
 def _starts(function: Callable[[Any], Any], init: Init, table: LongTable) -> Array:
@@ -105,7 +106,7 @@ def _starts(function: Callable[[Any], Any], init: Init, table: LongTable) -> Arr
             and uncompiled.needs_no_compiling(program, size)
         ):
             return np.stack([uncompiled.evaluate(program, arrays) for arrays in zip(*sample.arrays)])
-        each = jax.vmap(lambda consts, arrays: program(consts, [], arrays)[0], in_axes=(None, 0))
+        each = jax.vmap(lambda consts, arrays: program(consts, [], arrays), in_axes=(None, 0))
         return run_once(each, program.consts, sample.arrays)
 
     classes, parts = table.by_size(), []

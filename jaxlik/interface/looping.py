@@ -8,8 +8,7 @@ from jaxlik.engine.lanes import Lanes
 from jaxlik.inference.estimate import Box, Estimate
 from jaxlik.inference.maximum import verified
 from jaxlik.inference.quick import quick_task
-from jaxlik.interface.plan import Plan, find_starts, in_box
-from jaxlik.objective.missing import missing
+from jaxlik.interface.plan import Plan, in_box
 from jaxlik.searches.arrays import Array
 from jaxlik.searches.maximise import QUICK, Task
 
@@ -19,18 +18,21 @@ def is_small(lanes: Lanes) -> bool:
     return runner.cheap and runner.worth_fusing and not (runner.traced or runner.sample.sharded)
 
 
-def maximum_in_one_call(plan: Plan, lanes: Lanes, box: Box, given: Array) -> tuple[Estimate, Array]:
-    """And its start, which the same program computes if it is nothing but the model's `init(data)`."""
+def maximum_from_init(plan: Plan, lanes: Lanes, box: Box, given: Array) -> tuple[Estimate, Array] | None:
+    """And its start, from one program. None unless that is the model's `init(data)` and nothing needs checking."""
     runner, init = lanes.runner, None if plan.init is None else plan.init.program
     plain = given is None and plan.override is None and not plan.space.constrained
-    if init is not None and plain and not missing(runner.objective, runner.sample):
+    if init is None or not plain or runner.objective.transposed or runner.objective.index_check:
+        return None
 
-        def begin(task: Task, arrays: Any, consts: Any) -> Task:
-            start = init(consts, [], arrays[: len(init.array_vars)])[0][:, None]
-            return task._replace(start=start if task.lower is None else in_box(task.lower, task.upper, start))
+    def begin(task: Task, arrays: Any, consts: Any) -> Task:
+        start = init(consts, [], arrays[: len(init.array_vars)])[:, None]
+        return task._replace(start=start if task.lower is None else in_box(task.lower, task.upper, start))
 
-        start, found = drivers.alone(runner, QUICK, quick_task(box, None), drivers.Opening(init, begin))
-        if math.isfinite(start.sum()):  # else `find_starts` says what is wrong
-            return verified(lanes, box, start, found), start
-    start, found = drivers.alone(runner, QUICK, quick_task(box, find_starts(plan, lanes, box, given, None)))
-    return verified(lanes, box, start, found), start
+    start, found = drivers.alone(runner, QUICK, quick_task(box, None), drivers.Opening(init, begin))
+    return (verified(lanes, box, start, found), start) if math.isfinite(start.sum()) else None
+
+
+def maximum_from(lanes: Lanes, box: Box, start: Array) -> Estimate:
+    _, found = drivers.alone(lanes.runner.checked(start, lanes.sets), QUICK, quick_task(box, start))
+    return verified(lanes, box, start, found)

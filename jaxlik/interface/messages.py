@@ -3,6 +3,7 @@
 import os
 import sys
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -26,9 +27,11 @@ def warn(message: str) -> None:
     warnings.warn(message, FitWarning, stacklevel=level)
 
 
-def warn_about_fit(fit: "Fit") -> None:
+def warn_about_fit(fit: "Fit", notes: Sequence[str] = ()) -> None:
     if np.count_nonzero(fit._estimate.status > Status.AT_BOUND.value):
-        warn(fit.message)
+        notes = [*notes, fit.message]
+    if notes:
+        warn(" ".join(notes))
 
 
 def describe(fit: "Fit") -> str:
@@ -49,7 +52,7 @@ def describe(fit: "Fit") -> str:
 def _first_trouble(fit: "Fit", row: int) -> str:
     # Explaining an invalid start compiles, which one bad data set should not cost a good batch.
     if fit._estimate.status[row] == Status.INVALID and (fit._estimate.status != Status.INVALID).any():
-        return "INVALID: its data has NaN, or its log-density is not finite at the start."
+        return "INVALID: its data has NaN or a bad code, or its log-density is not finite at the start."
     return fit[row].message
 
 

@@ -2,7 +2,6 @@
 
 import numbers
 from typing import TYPE_CHECKING, Any, NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -18,7 +17,6 @@ from jaxlik.status import Status
 
 if TYPE_CHECKING:
     from jaxlik.interface.fit import Fit
-    from jaxlik.interface.model import Model
 
 METHODS = "profile", "wald", "score", "cox-reid", "modified", "rstar", "simulation"
 REFITS, MOMENTS = 10_000, 1_000  # the default numbers of draws: for tail areas, and for covariances
@@ -27,7 +25,6 @@ _SIGNATURES = {
     "simulate": "`simulate(key, params, data)`, which returns a data set shaped like `data`",
     "expected_data": "`expected_data(params, data)`, which returns the data with every observation at its mean",
 }
-_generators: "WeakKeyDictionary[Model, dict[Any, Generator]]" = WeakKeyDictionary()
 
 
 class Method(NamedTuple):
@@ -61,7 +58,7 @@ def choose(fit: "Fit", name: str | None, draws: int | None, seed: int, *traced: 
     if name == "simulation":
         found = refit_draws(fit, "method='simulation'", draws, seed)
         return Method(name, Simulation(found), found)
-    if fit._problem.model.simulate is not None:
+    if "simulate" in fit._problem.generators:
         moments = moment_draws(fit, f"method={name!r}", draws, seed)
     else:
         moments = None
@@ -93,14 +90,12 @@ def require_terms(fit: "Fit", what: str, or_else: str = "") -> None:
 
 def generator(fit: "Fit", name: str, what: str, or_else: str = "") -> Generator:
     """The model's `simulate` or `expected_data`."""
-    model, space = fit._problem.model, fit._problem.space
-    function = getattr(model, name)
-    if not callable(function):
+    found = fit._problem.generators.get(name)
+    if found is None:
         raise ValueError(f"{what} needs `{name}=`. Give the model a function {_SIGNATURES[name]}{or_else}.")
-    known = _generators.setdefault(model, {})
-    if (name, space) not in known:
-        known[name, space] = Generator(name, function, space)
-    return known[name, space]
+    for part, _ in fit._problem.parts:  # here, so that no thread or worker reads the function for itself
+        found.recipe(part.objective, part.sample)
+    return found
 
 
 def refit_draws(fit: "Fit", what: str, draws: int | None, seed: int) -> Draws:

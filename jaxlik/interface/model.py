@@ -2,37 +2,32 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
-from typing import Any, NamedTuple
+from typing import Any
 
 from jaxlik.interface import groups, pickling  # noqa: F401 (pickling registers how fits are pickled)
 from jaxlik.interface.fit import Fit
 from jaxlik.interface.fitting import Options, fit_sample
+from jaxlik.interface.setups import UNCHANGING, Setup, Setups
 from jaxlik.interface.starts import Init
+from jaxlik.objective.generating import Generator
 from jaxlik.objective.likelihood import Objective, read_logpdf
-from jaxlik.objective.precision import float64, is_traced
+from jaxlik.objective.precision import float64
 from jaxlik.objective.sample import Sample
 from jaxlik.objective.tracing import Program
+from jaxlik.objective.watch import Watch
 from jaxlik.parameters.constraints import Constraint
 from jaxlik.parameters.space import Space
 
 Bounds = Mapping[str, tuple[Any, Any]]
 
-
-class Setup(NamedTuple):
-    """A model as read for data of one shape."""
-
-    init: Init
-    space: Space
-    program: Program
-    objectives: tuple[Objective, Objective]  # without and with weights
-    counted: Program | None
+_GENERATOR_BYTES = 2**20  # of arrays that are watched for each generator of each shape
 
 
 class Model:
     """A likelihood to be fitted to one data set after another, or to a batch.
 
-    A model reads its functions, and whatever they close over, once for each shape of data. That
-    makes it the fast way to loop. To see a changed global, make a new model or call `jaxlik.fit`.
+    A model reads its functions once for each shape of data, which makes it the fast way to loop. It reads
+    them again when a global, or anything that they close over, has changed.
 
     Args:
         logpdf: `logpdf(params, data)`, or `logpdf(params)` if there is no data, written with JAX.
@@ -68,7 +63,7 @@ class Model:
             dict(names or {}),
         )
         self.simulate, self.expected_data = simulate, expected_data
-        self._setups: dict[Any, Setup] = {}
+        self._setups = Setups()
 
     def fit(
         self,
@@ -92,6 +87,7 @@ class Model:
                 a leading axis. The best maximum is kept, and `fit.maxima` lists them all.
         """
         with float64():
+            self._forget_if_stale()
             options = Options(init, fixed, weights, solver, starts, looping=True)
             return fit_sample(self, Sample.single(data), options)
 
@@ -121,6 +117,7 @@ class Model:
             progress: Whether to show a progress bar. By default, for long work in a terminal or notebook.
         """
         with float64():
+            self._forget_if_stale()
             options = Options(init, fixed, weights, solver, starts, progress=progress, executor=executor)
             return fit_sample(self, Sample.batch(data, in_axes), options)
 
@@ -148,28 +145,32 @@ class Model:
             weights: The name of a column of frequencies, or an array with one for each row.
         """
         with float64():
+            self._forget_if_stale()
             options = Options(init, fixed, weights, solver, starts, progress=progress, executor=executor)
             return groups.fit_groups(self, table, by, options)
 
-    def __getstate__(self) -> dict[str, Any]:
-        """An unpickled model reads its functions afresh."""
-        return vars(self) | {"_setups": {}}
+    def _forget_if_stale(self) -> None:
+        self._setups.forget_if_stale(
+            (self.logpdf, self.init, self.simulate, self.expected_data, self.bounds, self.constraints, self.names)
+        )
 
     def _setup(self, sample: Sample) -> Setup:
-        key = sample.form, sample.signature
-        setup = self._setups.get(key)
-        if setup is None:
-            _refuse_empty(sample)
-            init = Init(self.init, sample)
-            space = self._space(init, sample.outline())
-            program = read_logpdf(self.logpdf, space, sample.outline())
-            if 0 in program.shape:
-                raise ValueError("`logpdf` returns no terms: the data is empty. Give at least one observation.")
-            objectives = Objective(program, False), Objective(program, True)
-            setup = Setup(init, space, program, objectives, self._counted(space, sample.outline()))
-            if not is_traced(program.consts, init.traced_values):
-                self._setups[key] = setup
-        return setup
+        return self._setups.get((sample.form, sample.signature), lambda: self._read(sample))
+
+    def _read(self, sample: Sample) -> Setup:
+        _refuse_empty(sample)
+        init, outline = Init(self.init, sample), sample.outline()
+        space = self._space(init, outline)
+        program = read_logpdf(self.logpdf, space, outline)
+        if 0 in program.shape:
+            raise ValueError("`logpdf` returns no terms: the data is empty. Give at least one observation.")
+        objectives, counted = (Objective(program, False), Objective(program, True)), self._counted(space, outline)
+        generators = {
+            name: Generator(name, function, self.logpdf, space, Watch([function], _GENERATOR_BYTES, UNCHANGING))
+            for name, function in {"simulate": self.simulate, "expected_data": self.expected_data}.items()
+            if callable(function)
+        }
+        return Setup(init, space, program, objectives, counted, generators)
 
     def _space(self, init: Init, sample: Sample) -> Space:
         """An adapter may learn its bounds and constraints only from the shapes of the data."""
@@ -207,7 +208,7 @@ def fit(
 ) -> Fit:
     """`Model(logpdf, init, ...).fit(data, ...)` in one call, with the least compiling.
 
-    It reads `logpdf` afresh each time, and so is never stale; an equal function compiles nothing new.
+    It reads `logpdf` afresh each time; an equal function compiles nothing new.
     """
     model = Model(
         logpdf,
@@ -218,6 +219,7 @@ def fit(
         simulate=simulate,
         expected_data=expected_data,
     )
+    model._setups = Setups(watching=False)
     with float64():
         return fit_sample(model, Sample.single(data), Options(None, fixed, weights, solver, starts))
 
@@ -234,4 +236,6 @@ def fit_groups(logpdf: Callable[..., Any], init: Any, table: Any, **options: Any
 
 def _model_from(logpdf: Callable[..., Any], init: Any, options: dict[str, Any]) -> Model:
     """Takes the model's own options out of `options`."""
-    return Model(logpdf, init, **{name: options.pop(name) for name in _MODEL_OPTIONS if name in options})
+    model = Model(logpdf, init, **{name: options.pop(name) for name in _MODEL_OPTIONS if name in options})
+    model._setups = Setups(watching=False)
+    return model

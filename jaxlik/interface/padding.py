@@ -84,10 +84,10 @@ class Check:
 
     def _data_agrees(self, name: str, x: np.ndarray) -> bool:
         """Whether `simulate` or `expected_data` gives a group's real rows the same values however it is padded."""
-        function, sizes = getattr(self._problem.model, name), self._problem.grouping.sizes
-        if function is None:
+        generator, sizes = self._problem.generators.get(name), self._problem.grouping.sizes
+        if generator is None:
             return True
-        generator, (unpadded, _) = Generator(name, function, self._problem.space), self._others[-1].parts[0]
+        unpadded, _ = self._others[-1].parts[0]
         try:
             generator.recipe(unpadded.objective, unpadded.sample)
         except Exception:  # padding is not to blame, and whatever uses the function will raise this

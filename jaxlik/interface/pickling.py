@@ -1,4 +1,4 @@
-"""Pickle fits. Unpickling traces the model again, and checks that it still gives the same `loglik`."""
+"""Pickle fits. Unpickling traces the model again, and checks that it is the same model."""
 
 import copyreg
 import dataclasses
@@ -6,14 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxlik.engine.packing import take
 from jaxlik.interface.fit import Fit
-from jaxlik.interface.problem import Problem, cost_at
-from jaxlik.objective.portable import CHANGED, Retraced
+from jaxlik.interface.problem import Problem
+from jaxlik.objective.portable import Retraced
 from jaxlik.objective.precision import float64
-from jaxlik.status import Status
-
-_CHECKED = 4  # data sets of a batch
 
 
 def _reduce_fit(fit: Fit) -> tuple[Any, ...]:
@@ -22,21 +18,10 @@ def _reduce_fit(fit: Fit) -> tuple[Any, ...]:
 
 def _restore_fit(fields: dict[str, Any]) -> Fit:
     fit = Fit(**fields)
-    programs = [part.objective.program for part, _ in fit._problem.parts]
-    with float64():
-        if sum(program.trace() for program in programs if isinstance(program, Retraced)):
-            _recheck(fit)
+    for part, _ in fit._problem.parts:
+        if isinstance(part.objective.program, Retraced):
+            part.objective.program.trace()
     return fit
-
-
-def _recheck(fit: Fit) -> None:
-    problem, estimate = fit._problem, fit._estimate
-    rows = np.flatnonzero(estimate.status <= Status.SINGULAR)[:_CHECKED]
-    if rows.size:
-        estimate = take(estimate, rows)
-        cost = (problem if problem.count is None else problem.select(rows)).map(cost_at, estimate.point)
-        if not (abs(cost - estimate.f) <= 1e-6 + 100 * estimate.noise).all():
-            raise RuntimeError(CHANGED)
 
 
 def _reduce_problem(problem: Problem) -> tuple[Any, ...]:

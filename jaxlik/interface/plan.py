@@ -8,9 +8,9 @@ import numpy as np
 
 from jaxlik.engine.lanes import Lanes
 from jaxlik.inference.estimate import Box
+from jaxlik.inference.screening import is_spoilt
 from jaxlik.interface import faults
 from jaxlik.interface.starts import Init, overlay, require_inside, to_coordinates
-from jaxlik.objective.missing import missing
 from jaxlik.objective.precision import without_gradients
 from jaxlik.objective.sample import Sample
 from jaxlik.parameters.space import Space
@@ -26,6 +26,7 @@ class Plan(NamedTuple):
     scattered: int | None
     solver: Any
     looping: bool = False  # whether many small fits are to come
+    weighted: bool = False  # by the user, and not only by padding
 
     @property
     def needs_numpy(self) -> bool:
@@ -41,22 +42,21 @@ def find_starts(plan: Plan, lanes: Lanes, box: Box, given: Array, listed: Array)
         elements = xp.where(listed == listed, listed, elements)
     elements = xp.asarray(without_gradients(elements))
 
-    masks = missing(lanes.runner.objective, sample)
     # In a batch, a start that came from the data is that data set's trouble alone.
     from_data = plan.init is None or plan.init.reads_data or plan.override is not None
     own = from_data or given is not None
     strict = not lanes.runner.traced and (sample.count is None or not own)
-    if strict and sample.count is None and any(mask.any() for mask in masks.values()):
-        raise ValueError(faults.why_missing(sample, masks))
-    start = to_coordinates(space, elements, strict)
+    start = to_coordinates(space, elements, strict and np.isfinite(elements).all())
+    first = faults.runnable(box, xp.where(box.lower == box.upper, box.lower, start if listed is None else start[0]))
+    spoilt = is_spoilt(lanes, first)
+    if strict and sample.count is None and spoilt.any():
+        raise ValueError(faults.why_spoilt(lanes, first))
     if strict:
         start = np.where(box.lower == box.upper, box.lower, start)
         require_inside(space, "The start", slice(None), start.swapaxes(0, -2).reshape(space.size, -1))
     else:
         start = in_box(*box, start)
-    for mask in masks.values():
-        start = xp.where(mask.reshape(len(mask), -1).any(axis=1), xp.nan, start)
-    return start
+    return xp.where(spoilt, xp.nan, start)
 
 
 def start_elements(plan: Plan, sample: Sample, given: Array) -> Array:

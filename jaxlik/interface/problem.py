@@ -2,9 +2,9 @@
 
 import math
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +17,7 @@ from jaxlik.engine.lanes import Lanes
 from jaxlik.engine.packing import take
 from jaxlik.engine.runner import Runner
 from jaxlik.inference.estimate import Box
+from jaxlik.objective.generating import Generator
 from jaxlik.objective.likelihood import Objective
 from jaxlik.objective.precision import float64, is_traced, without_gradients
 from jaxlik.objective.sample import Sample
@@ -41,6 +42,7 @@ class Problem:
     checksums: np.ndarray | None = None
     executor: Executor | None = None
     counted: Program | None = None  # which terms are observations, if not all
+    generators: Mapping[str, Generator] = field(default_factory=dict)
 
     @property
     def groups(self) -> dict[str, np.ndarray] | None:
@@ -101,8 +103,7 @@ class Problem:
 
     def live(self, job: Callable[..., Any], *inputs: Any, functions: Functions | None = None) -> Any:
         """`job` as in `map`, but with the user's gradients let through."""
-        objective = Objective(self.objective.program, self.objective.weighted, weights_vary=True)
-        runner = Runner(objective, self.sample.load(slice(None)), functions, live=True)
+        runner = Runner(self.objective.differentiable(), self.sample.load(slice(None)), functions, live=True)
         return job(Lanes.of(runner), *jax.tree.map(jax.numpy.asarray, (self._box(self.fixed), *inputs)))
 
     def select(self, rows: np.ndarray) -> "Problem":
@@ -115,6 +116,9 @@ class Problem:
         sample, fixed = self._load(block).first(), take(self.fixed, block)
         return replace(self, sample=sample, fixed=fixed, checksums=None, executor=None)
 
+    def forward(self) -> "Problem":
+        return replace(self, objective=self.objective.forward())
+
     def guarded(self, checksums: np.ndarray | None) -> "Problem":
         """The same, but raising if its data no longer has these checksums."""
         return self if checksums is None else replace(self, checksums=checksums)
@@ -123,7 +127,7 @@ class Problem:
         """By name, the data that the model reads, and the weights."""
         sample = self._load(slice(None))
         names = sample.form.names
-        arrays = {names[position]: sample.arrays[position] for position in self.objective.reads}
+        arrays = {names[position]: sample.arrays[position] for position in self.objective.program.reads}
         return arrays | ({"weights": sample.arrays[-1]} if sample.weighted else {})
 
     def _blocks(self, rows: Any, question: tuple[Any, ...], inputs: Any, lanes_per_set: int) -> list[Block]:
@@ -216,7 +220,7 @@ def _count(counted: Program, lanes: Lanes, _: Box) -> Array:
     weighted = lanes.runner.sample.weighted
 
     def total(_: Any, x: Any, arrays: Any, __: Any, consts: Any) -> Any:
-        each = counted(consts, split(x, counted.pieces), arrays[: len(counted.array_vars)])[0]
+        each = counted(consts, split(x, counted.pieces), arrays[: len(counted.array_vars)])
         return (each * arrays[-1] if weighted else each).sum()
 
     anywhere = np.zeros((lanes.runner.objective.size, 1))

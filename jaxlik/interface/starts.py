@@ -70,7 +70,7 @@ class Init:
             return np.stack([self._flatten(self._function(row.data)) for row in rows], axis=1)
 
         def one(consts: Any, arrays: Any) -> Any:
-            return program(consts, [], arrays)[0]
+            return program(consts, [], arrays)
 
         count, consts = sample.count, program.consts
         many = jax.vmap(one, in_axes=(None, tuple(0 if own else None for own in batched))) if any(batched) else None

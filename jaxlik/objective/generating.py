@@ -1,5 +1,6 @@
 """Trace a model's `simulate` or `expected_data`, and turn what they return into samples."""
 
+import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,29 +9,32 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxlik.objective import jaxprs
 from jaxlik.objective.data import Form
-from jaxlik.objective.likelihood import Objective
+from jaxlik.objective.identity import CHANGED
+from jaxlik.objective.isolation import one_at_a_time
+from jaxlik.objective.likelihood import Objective, read_logpdf
 from jaxlik.objective.reading import read_function
 from jaxlik.objective.sample import Sample
-from jaxlik.objective.tracing import Program
+from jaxlik.objective.watch import Watch
 from jaxlik.parameters.space import Space, split
 
 
 class Generator:
-    """A function that makes data from parameters. Like `logpdf`, it is read once for each shape of data."""
+    """A function that makes data from parameters. It is read when it is first needed, for each shape of data.
 
-    def __init__(self, name: str, function: Callable[..., Any], space: Space):
+    That may be long after the fit. If the `watch` cannot vouch for it then, `logpdf` must still be what was fitted.
+    """
+
+    def __init__(self, name: str, function: Callable[..., Any], logpdf: Callable[..., Any], space: Space, watch: Watch):
         self.role, self.function, self.space, self.random = f"`{name}`", function, space, name == "simulate"
+        self.logpdf, self.watch = logpdf, watch
         self._recipes: dict[Any, Recipe] = {}
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_recipes": {}}
 
     def recipe(self, objective: Objective, sample: Sample) -> "Recipe":
         key = sample.form, sample.signature, objective.mode
-        if key not in self._recipes:
-            self._recipes[key] = Recipe(self, objective, sample)
+        with one_at_a_time():
+            if key not in self._recipes:
+                self._recipes[key] = Recipe(self, objective, sample)
         return self._recipes[key]
 
 
@@ -49,34 +53,46 @@ class Recipe:
                 f"{self.role} makes data, but this fit has none. Write `logpdf(params, data)`, and pass it."
             )
         signature = list(sample.signature[: len(sample.data_arrays)])
-        kinds: dict[int, str] = {}
+        readings: dict[tuple[Any, ...], dict[int, str]] = {}  # what is made, by the types that the data was shown as
 
-        def make(_: Any, arguments: Any) -> Any:
-            data, x, words = arguments
-            inputs = space.params(split(x, space.pieces)), data
+        def make(pieces: list[Any], arguments: Any) -> Any:
+            data, words = arguments
+            inputs = space.params(pieces), data
             made = generator.function(_key(words), *inputs) if generator.random else generator.function(*inputs)
             arrays = _new_arrays(self.role, form, data, made)
-            kinds.clear()
-            kinds.update({position: array.dtype.kind for position, array in arrays.items()})
+            shown = tuple(leaf.dtype for leaf in jax.tree.leaves(arguments) if isinstance(leaf, jax.Array))
+            readings[shown] = {position: array.dtype.kind for position, array in arrays.items()}
             return jnp.concatenate([jnp.zeros(0), *(array.astype(float).ravel() for array in arrays.values())])
 
-        # The parameters go in as data: nothing here is differentiated, and JAX's samplers may use float32 inside.
-        whole = Form(jax.tree.structure((_outline(form), 0, 0)), (*form.statics, None, None))
-        extras = [((space.size,), np.dtype(float)), ((2,), np.dtype(float))]
-        self.program = read_function(self.role, make, [()], whole, signature + extras)
+        whole = Form(jax.tree.structure((_outline(form), 0)), (*form.statics, None))
+        self.program = read_function(self.role, make, space.pieces, whole, [*signature, ((2,), np.dtype(float))], 0)
+        kinds = readings[self.program.shown]
         self.changed = list(kinds)
-        if set(self.changed).isdisjoint(objective.reads):
+        if set(self.changed).isdisjoint(objective.program.reads):
             raise ValueError(f"{self.role} changes none of the data that `logpdf` reads. Return new observations.")
-        for position, kind in kinds.items():
-            if kind == "f" and signature[position][1].kind != "f" and _read_as_float(objective.program, position):
-                signature[position] = signature[position][0], np.dtype(float)
+        # A simulated flag stays a flag, but its expectation is a fraction.
+        whole_kinds = "iu" if generator.random else "iub"
+        fractional = [at for at, kind in kinds.items() if kind == "f" and signature[at][1].kind in whole_kinds]
+
+        def read(signature: list[Any]) -> Any:
+            arrays = tuple(jax.ShapeDtypeStruct(*entry) for entry in signature)
+            return read_logpdf(generator.logpdf, space, Sample(form, arrays, (False,) * len(arrays)))
+
+        if (fractional or generator.watch.changed()) and not read(signature).has_identity(objective.program.identity):
+            raise RuntimeError(CHANGED)
+        self.objective = objective
+        for position in fractional:
+            wider = [
+                (shape, np.dtype(float) if at == position else dtype) for at, (shape, dtype) in enumerate(signature)
+            ]
+            with contextlib.suppress(Exception):  # an index stays whole
+                new, signature = Objective(read(wider), objective.weighted), wider
+                self.objective = new if new.mode == objective.mode else new.forward()
         self.signature = signature
-        same = signature == list(sample.signature[: len(signature)])
-        self.objective = objective if same else _for_signature(objective, signature)
 
     def __call__(self, _: Any, x: Any, arrays: Sequence[Any], words: Any, consts: Sequence[Any]) -> Any:
         """One data set, as a flat vector. `words` are the seed and the number of the draw."""
-        return self.program(consts, [jnp.zeros(())], [*arrays[: len(self.signature)], x, words])[0]
+        return self.program(consts, split(x, self.program.pieces), [*arrays[: len(self.signature)], words])
 
     def sample(self, source: Sample, rows: np.ndarray, made: np.ndarray) -> Sample:
         """A batch with a data set for each row of `made`, each made from one of the `rows` of `source`."""
@@ -126,23 +142,3 @@ def _new_arrays(role: str, form: Form, data: Any, made: Any) -> dict[int, Any]:
         if new is not old:
             arrays[position] = jnp.asarray(new)
     return arrays
-
-
-def _read_as_float(program: Program, position: int) -> bool:
-    var = program.array_vars[position]
-    uses = [eqn for eqn in program.eqns if var in jaxprs.variables(eqn.invars)]
-    return all(eqn.primitive.name == "convert_element_type" and eqn.params["new_dtype"].kind == "f" for eqn in uses)
-
-
-def _for_signature(objective: Objective, signature: Sequence[Any]) -> Objective:
-    """From the fit's own trace: reading `logpdf` again might see a global that has changed since."""
-    old = objective.program
-
-    def terms(pieces: list[Any], arrays: list[Any]) -> Any:
-        value, in_range = old(old.consts, pieces, arrays)
-        return value + jnp.where(in_range, 0.0, jnp.nan)
-
-    new = Objective(
-        Program(terms, old.pieces, [jax.ShapeDtypeStruct(*entry) for entry in signature]), objective.weighted
-    )
-    return new if new.mode == objective.mode else new.forward()

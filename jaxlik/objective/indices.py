@@ -1,137 +1,147 @@
-"""Notice an index out of range, which JAX would clamp or drop without a word.
+"""Which operations of a program take a code or an index that JAX would clamp, wrap or drop without a word.
 
-Only indices that follow from the data and the closure are checked, such as group codes. Those that
-depend on the parameters or on a running count come from algorithms (`interp`, `repeat`, `nonzero`,
-an ODE solver), which overshoot on purpose. Here such a value is None, and so is all computed from it.
+Indices that follow from the data and the closure are checked. Those that depend on the parameters or on a running
+count come from algorithms (`interp`, `repeat`, `nonzero`, an ODE solver), which overshoot on purpose.
 """
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
-import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.extend.core import JaxprEqn, Literal
 
 from jaxlik.objective import jaxprs
+from jaxlik.objective.flow import Flow, union
 
-Own = Callable[[Any], Any]
+# Where a value comes from. A *code* is COLUMN and not COMPUTED: entries of the data, only moved about.
+VARYING, COUNTED, COLUMN, COMPUTED = 1, 2, 4, 8
+_LOOKUPS = {"gather", "dynamic_slice"}
+_KEEP_ENTRIES = jaxprs.MOVES | {"convert_element_type", "copy", "stop_gradient"}
 
-_OVERSHOOTING = ("searchsorted", "_map_coordinates")  # JAX's own functions, which mask what is out of range
-
-
-def all_in_range(closed: Any, args: Sequence[Any], own: Own) -> Any:
-    """`args` is None for each parameter. `own` gives the array to use for one that a jaxpr closes over."""
-    return _run(closed, args, own, outputs=False)[1] if any(map(_needs_check, closed.eqns)) else True
-
-
-def _run(closed: Any, args: Sequence[Any], own: Own, outputs: bool = True) -> tuple[list[Any], Any]:
-    """The jaxpr's outputs, if they are wanted, and whether its indices are in range."""
-    jaxpr, verdicts = getattr(closed, "jaxpr", closed), []
-    values = dict(zip(jaxpr.constvars, map(own, getattr(closed, "consts", ())))) | dict(zip(jaxpr.invars, args))
-    checked = [eqn for eqn in jaxpr.eqns if _needs_check(eqn)]
-    wanted = [atom for eqn in checked for atom in eqn.invars[_is_indexing(eqn) :]]
-    computed = set(map(id, jaxprs.needed(jaxpr.eqns, [*wanted, *(jaxpr.outvars if outputs else ())], {})))
-
-    def read(atom: Any) -> Any:
-        return atom.val if isinstance(atom, Literal) else values.get(atom)
-
-    for eqn in jaxpr.eqns:
-        if id(eqn) not in computed and not _needs_check(eqn):
-            continue
-        name, inputs = eqn.primitive.name, list(map(read, eqn.invars))
-        if _is_indexing(eqn):
-            verdicts.append(_in_range(eqn, inputs))
-        if name in jaxprs.CALLS and not _overshoots(eqn):
-            results, verdict = _run(next(jaxprs.inner_jaxprs(eqn)), inputs, own, id(eqn) in computed)
-        elif name == "scan":
-            results, verdict = _scan(eqn, inputs, own)
-        elif name == "cond":
-            results, verdict = [], _cond(eqn, inputs, own)
-        elif id(eqn) in computed and _is_plain(eqn) and all(value is not None for value in inputs):
-            results, verdict = list(jaxprs.bind(eqn, inputs)), True
-        else:
-            continue
-        values.update(zip(eqn.outvars, results))
-        verdicts.append(verdict)
-    return list(map(read, jaxpr.outvars)), _all(verdicts)
+# From an equation's inputs: which of them is the index, the entries of it that are negative codes, and those that
+# are out of range.
+Check = Callable[[Sequence[Any]], tuple[int, Any, Any]]
 
 
-def _scan(eqn: JaxprEqn, inputs: list[Any], own: Own) -> tuple[list[Any], Any]:
-    """The loop again, with only the part of its carry that is known at every step. Its outputs are not followed."""
-    if not _needs_check(eqn):
-        return [], True
-    at = jaxprs.scan_carry(eqn)
-    consts, carry, xs = inputs[: at.start], inputs[at], inputs[at.stop :]
-    lost: set[int] = set()
+class Origins(Flow):
+    """Of a program whose inputs are marked `VARYING` or `COLUMN`."""
 
-    def step(carry: list[Any], x: list[Any]) -> tuple[list[Any], Any]:
-        results, verdict = _run(eqn.params["jaxpr"], [*consts, *carry, *x], own)
-        lost.update(i for i in range(len(carry)) if results[i] is None)
-        return [old if old is None or new is None else new for old, new in zip(carry, results)], verdict
+    def of_constant(self, atom: Any) -> int:
+        if isinstance(atom, Literal):  # `where(keep, code, -1)` is negative on purpose
+            return COMPUTED if jnp.issubdtype(jaxprs.dtype(atom), jnp.number) and np.any(np.real(atom.val) < 0) else 0
+        return COMPUTED | (COLUMN if jaxprs.is_integer(atom) else 0)
 
-    def loop(carry: list[Any]) -> Any:
-        return lax.scan(step, carry, xs, length=eqn.params["length"], reverse=eqn.params["reverse"])[1].all()
+    def enters(self, eqn: JaxprEqn) -> bool:
+        return super().enters(eqn) and eqn.params.get("name") != jaxprs.SEARCHSORTED
 
-    while any(value is not None for value in carry):
-        jax.eval_shape(loop, carry)
-        if all(carry[i] is None for i in lost):
-            break
-        carry = [None if i in lost else value for i, value in enumerate(carry)]
-    return [], loop(carry)
+    def through(self, eqn: JaxprEqn, marks: list[int]) -> int:
+        name = eqn.primitive.name
+        if is_test_for_gaps(eqn):
+            return COMPUTED | union(marks) & COLUMN
+        if name in _LOOKUPS and marks[0] & COLUMN and (jaxprs.is_integer(eqn.invars[0]) or _is_code(marks[0])):
+            return marks[0]  # a column of codes, whichever rows of it are taken
+        if name == "select_n":
+            return union(marks[1:]) | marks[0] & (VARYING | COUNTED)
+        if name in _KEEP_ENTRIES:
+            return union(marks)
+        return union(marks) | COMPUTED | (COUNTED if name in ("cumsum", "jit") else 0)
+
+    @cached_property
+    def checks(self) -> dict[int, Check]:
+        """By the `id` of the equation, at this depth."""
+        makers = {var: eqn for eqn in self.jaxpr.eqns for var in eqn.outvars}
+        return {id(eqn): check for eqn in self.jaxpr.eqns if (check := self._check(eqn, makers))}
+
+    def has_checks(self, eqn: JaxprEqn | None = None) -> bool:
+        return any(id(each) in flow.checks for each, flow in self.equations(eqn))
+
+    def summary(self) -> tuple[int, ...]:
+        """Which equations are checked."""
+        return tuple(at for at, (eqn, flow) in enumerate(self.equations()) if id(eqn) in flow.checks)
+
+    def _check(self, eqn: JaxprEqn, makers: dict[Any, JaxprEqn]) -> Check | None:
+        name, params, atoms = eqn.primitive.name, eqn.params, eqn.invars
+        if name == "select_n" and self._wraps_a_code(eqn, makers):
+            return lambda values: (0, values[0], False)
+        if name == "clamp" and jaxprs.is_integer(atoms[1]) and _is_code(self.of(atoms[1])):  # from `lax.switch`
+            return lambda values: (1, values[1] < values[0], values[1] > values[2])
+        if name == "eq" and self.within and self.within[-1].params.get("name") == jaxprs.ONE_HOT:
+            return self._up_to(eqn, 0, jaxprs.size(atoms[1]) - 1, drops_negatives=True)
+        if name == "dynamic_slice":
+            return self._slice_check(eqn)
+        if name == "gather" and _is_left_to_jax(eqn):
+            axes = params["dimension_numbers"].start_index_map
+            return self._up_to(eqn, 1, [jaxprs.shape(atoms[0])[axis] - params["slice_sizes"][axis] for axis in axes])
+        if name.startswith("scatter") and params["mode"] != lax.GatherScatterMode.CLIP:
+            axes = params["dimension_numbers"].scatter_dims_to_operand_dims
+            if name != "scatter" or self.of(atoms[1]) & COLUMN:
+                return self._up_to(eqn, 1, [jaxprs.shape(atoms[0])[axis] - 1 for axis in axes], drops_negatives=True)
+        return None
+
+    def _up_to(self, eqn: JaxprEqn, position: int, last: Any, drops_negatives: bool = False) -> Check | None:
+        """A negative index that the model computes is the documented way out of `segment_sum` and `one_hot`."""
+        marks = self.of(eqn.invars[position])
+        if not self._is_checked(marks):
+            return None
+
+        def check(values: Sequence[Any]) -> tuple[int, Any, Any]:
+            index = values[position]
+            beyond = (index > np.array(last, int)) | (not drops_negatives) & (index < 0)
+            return position, _is_code(marks) & (index < 0), beyond
+
+        return check
+
+    def _slice_check(self, eqn: JaxprEqn) -> Check | None:
+        lasts = np.subtract(jaxprs.shape(eqn.invars[0]), eqn.params["slice_sizes"])
+        doubtful = [
+            (position, last)
+            for position, (atom, last) in enumerate(zip(eqn.invars[1:], lasts), start=1)
+            if (not 0 <= atom.val <= last if isinstance(atom, Literal) else self._is_checked(self.of(atom)))
+        ]
+
+        def check(values: Sequence[Any]) -> tuple[int, Any, Any]:
+            return 1, False, jnp.any(jnp.array([(values[at] < 0) | (values[at] > last) for at, last in doubtful]))
+
+        return check if doubtful else None
+
+    def _is_checked(self, marks: int) -> bool:
+        """The counter of a `while_loop` may depend on the parameters through the loop's test alone."""
+        in_while = any(eqn.primitive.name == "while" for eqn in self.within)
+        return not marks & (VARYING | COUNTED) and bool(marks & COLUMN or not in_while)
+
+    def _wraps_a_code(self, eqn: JaxprEqn, makers: dict[Any, JaxprEqn]) -> bool:
+        """Indexing begins with `select(i < 0, i + n, i)`."""
+        if len(eqn.invars) != 3 or not (jaxprs.is_integer(eqn.invars[1]) and _is_code(self.of(eqn.invars[1]))):
+            return False
+        steps = [makers.get(var) for var in jaxprs.variables(eqn.invars[::2])]
+        on_it = [step.primitive.name for step in steps if step and step.invars[0] is eqn.invars[1]]
+        return on_it == ["lt", "add"]
 
 
-def _cond(eqn: JaxprEqn, inputs: list[Any], own: Own) -> Any:
-    """Only the branch taken counts, if that is known: the test may be there to guard an index."""
-    verdicts = [_run(branch, inputs[1:], own, outputs=False)[1] for branch in eqn.params["branches"]]
-    if inputs[0] is None:
-        return _all(verdicts)
-    return _all([verdict is True or verdict | (inputs[0] != i) for i, verdict in enumerate(verdicts)])
+def is_test_for_gaps(eqn: JaxprEqn) -> bool:
+    """`isnan`, `isfinite` or `isinf`."""
+    if eqn.primitive.name not in ("eq", "ne"):
+        return eqn.primitive.name == "is_finite"
+    first, second = eqn.invars
+    return first is second or (isinstance(second, Literal) and bool(np.all(np.isinf(second.val))))
 
 
-def _in_range(eqn: JaxprEqn, inputs: list[Any]) -> Any:
-    name, params, shape = eqn.primitive.name, eqn.params, eqn.invars[0].aval.shape  # type: ignore[attr-defined]
-    if name == "dynamic_slice":
-        triples = zip(inputs[1:], shape, params["slice_sizes"])
-        return _all([at is None or (at >= 0) & (at <= size - width) for at, size, width in triples])
-    if inputs[1] is None:
-        return True
-    if name == "gather":
-        limits = [shape[axis] - params["slice_sizes"][axis] for axis in params["dimension_numbers"].start_index_map]
-        return jnp.all((inputs[1] >= 0) & (inputs[1] <= jnp.array(limits, dtype=int)))
-    # A negative segment is the documented way to leave an entry out of `segment_sum`.
-    sizes = [shape[axis] for axis in params["dimension_numbers"].scatter_dims_to_operand_dims]
-    return jnp.all(inputs[1] < jnp.array(sizes, dtype=int))
+def _is_code(marks: int) -> bool:
+    return marks == COLUMN
 
 
-def _is_indexing(eqn: JaxprEqn) -> bool:
-    """Except where the caller chose what an index out of range gives."""
-    name, params = eqn.primitive.name, eqn.params
-    if name == "gather" and params["fill_value"] is not None and params["fill_value"] == params["fill_value"]:
+def _is_left_to_jax(gather: JaxprEqn) -> bool:
+    """Whether the caller did not choose what an index out of range gives."""
+    params, fill = gather.params, gather.params["fill_value"]
+    # `jnp.take` fills in NaN, or for integers and booleans a value of its own.
+    if fill is not None and fill == fill and fill != _DEFAULT_FILLS.get(jaxprs.dtype(gather.outvars[0]).kind):
         return False
-    if name == "gather" and not params["dimension_numbers"].collapsed_slice_dims:
+    if not params["dimension_numbers"].collapsed_slice_dims:
         return True  # `vmap` makes this of x[i], and marks it as clipped on its own account
-    if name in ("gather", "scatter-add", "scatter-mul", "scatter-min", "scatter-max"):
-        return params["mode"] != lax.GatherScatterMode.CLIP
-    return name == "dynamic_slice"
+    return params["mode"] != lax.GatherScatterMode.CLIP
 
 
-def _needs_check(eqn: JaxprEqn) -> bool:
-    if eqn.primitive.name not in jaxprs.CALLS | {"scan", "cond"}:
-        return _is_indexing(eqn)
-    return not _overshoots(eqn) and any(_needs_check(each) for inner in jaxprs.inner_jaxprs(eqn) for each in inner.eqns)
-
-
-def _overshoots(eqn: JaxprEqn) -> bool:
-    return eqn.params.get("name") in _OVERSHOOTING
-
-
-def _is_plain(eqn: JaxprEqn) -> bool:
-    name = eqn.primitive.name
-    calls_out = bool(eqn.effects) or "callback" in name or next(jaxprs.inner_jaxprs(eqn), None) is not None
-    return name != "cumsum" and not calls_out
-
-
-def _all(verdicts: list[Any]) -> Any:
-    open_questions = [verdict for verdict in verdicts if verdict is not True]
-    return jnp.all(jnp.array(open_questions)) if open_questions else True
+_DEFAULT_FILLS = {"i": np.iinfo(np.int64).min, "b": True}

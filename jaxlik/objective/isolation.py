@@ -7,29 +7,55 @@ copies, and to clear JAX's caches when they are seen to hold on to an original.
 
 import gc
 import sys
+import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Literal
 
-from jaxlik.objective import indices, jaxprs
+from jaxlik.objective import jaxprs
+from jaxlik.objective.arithmetic import without_accidents
 from jaxlik.objective.precision import caller_has_float64
 
 _RULE_DEPTH = 3  # orders of a custom derivative that are traced at once
 
 # A new value makes JAX retrace the user's own `jit` functions and `scan` bodies, and so reread their globals.
 _freshness = jax.make_user_context()
+_lock, _thread = threading.RLock(), threading.local()
 
 
-def trace(function: Callable[..., Any], inputs: Sequence[Any], parameters: int) -> Any:
-    """A jaxpr of the function's value, and of whether its indices were in range. Parameters are the first inputs."""
+@contextmanager
+def one_at_a_time() -> Iterator[None]:
+    """For all that may run a user's function, a derivative rule included: it may keep state, as NumPyro does."""
+    with _lock:
+        before, _thread.tracing = is_tracing(), True
+        try:
+            yield
+        finally:
+            _thread.tracing = before
+
+
+def is_tracing() -> bool:
+    """Whether this thread is inside `one_at_a_time`, so that it must not wait for others."""
+    return getattr(_thread, "tracing", False)
+
+
+@contextmanager
+def afresh() -> Iterator[None]:
+    with one_at_a_time(), _freshness(object()):
+        yield
+
+
+@one_at_a_time()
+def trace(function: Callable[..., Any], inputs: Sequence[Any]) -> Any:
+    """A jaxpr of the function, with its `jit`s opened up."""
     narrowed: list[weakref.ref] | None
     try:
-        flat, held = _attempt(function, inputs, parameters)
+        flat, held = _attempt(function, inputs)
         narrowed = [weakref.ref(a) for a in held.originals() if a.itemsize == 4 and not _is_shared(a)] or None
     except (TypeError, ValueError) as error:
         if not ("float32" in str(error) or "int32" in str(error)):
@@ -44,7 +70,7 @@ def trace(function: Callable[..., Any], inputs: Sequence[Any], parameters: int) 
                 "The function closes over a NumPy array that a float32 jaxpr of yours still holds, so JAX would "
                 "cut it to float32 here too. Close over `array.copy()`, or pass the array as data."
             )
-        flat, held = _attempt(function, inputs, parameters)
+        flat, held = _attempt(function, inputs)
     if not caller_has_float64() and any(a.itemsize >= 8 and _is_shared(a) for a in held.originals()):
         jax.clear_caches()
     return flat
@@ -81,16 +107,11 @@ class _Copier:
         return [array for array in (ref() for ref, _ in self._copies.values()) if array is not None]
 
 
-def _attempt(function: Callable[..., Any], inputs: Sequence[Any], parameters: int) -> tuple[Any, _Copier]:
+def _attempt(function: Callable[..., Any], inputs: Sequence[Any]) -> tuple[Any, _Copier]:
     own = _Copier()
-    with _freshness(object()):
+    with afresh():
         first = jax.make_jaxpr(lambda *args: function(*args))(*inputs)
-
-    def again(*args: Any) -> tuple[Any, Any]:
-        (value,) = _inline(first, args, own, _RULE_DEPTH)
-        return value, indices.all_in_range(first, [*[None] * parameters, *args[parameters:]], own)
-
-    return jax.make_jaxpr(again)(*inputs), own
+    return without_accidents(jax.make_jaxpr(lambda *args: _inline(first, args, own, _RULE_DEPTH))(*inputs)), own
 
 
 def _inline(closed: Any, args: Sequence[Any], own: _Copier, depth: int) -> list[Any]:
@@ -100,24 +121,47 @@ def _inline(closed: Any, args: Sequence[Any], own: _Copier, depth: int) -> list[
     def apply(eqn: JaxprEqn, inputs: list[Any]) -> Sequence[Any]:
         name = eqn.primitive.name
         inputs = [own(value) if _is_shared_scalar(atom) else value for atom, value in zip(eqn.invars, inputs)]
-        if name == "jit":
+        if name == "jit" and eqn.params["name"] not in (jaxprs.SEARCHSORTED, jaxprs.ONE_HOT):
             return _inline(eqn.params["jaxpr"], inputs, own, depth)
+        if name == "custom_jvp_call" and _rule_refuses_integers(eqn):
+            return _inline(eqn.params["call_jaxpr"], inputs, own, depth)
         if name in jaxprs.CUSTOM and depth and not eqn.params["symbolic_zeros"]:
             closure = jaxprs.variables(eqn.invars[: eqn.params["num_consts"]])
-            if not arrays.isdisjoint(closure) and all(map(_is_float, eqn.outvars)):
+            if not arrays.isdisjoint(closure) and all(map(jaxprs.is_float, eqn.outvars)):
                 return _with_rule_read(eqn, own, depth - 1)(*inputs)
         return jaxprs.bind(eqn, inputs, _owned_params(eqn, own))
 
     return jaxprs.replay(closed, list(map(own, closed.consts)), args, apply=apply)
 
 
+def _rule_refuses_integers(eqn: JaxprEqn) -> bool:
+    """As that of `xlogy` does, though the function takes them. Its own operations are then differentiated."""
+    floats = list(map(jaxprs.is_float, eqn.invars))
+    if all(floats) or not any(floats):
+        return False
+
+    def slopes(*args: Any) -> Any:
+        def of(moved: dict[int, Any]) -> Sequence[Any]:
+            return jaxprs.bind(eqn, [moved.get(i, arg) for i, arg in enumerate(args)])
+
+        moved = {i: arg for i, arg in enumerate(args) if floats[i] and i >= eqn.params["num_consts"]}
+        return jax.jvp(of, (moved,), (moved,))[1]
+
+    try:
+        with afresh():
+            jax.eval_shape(slopes, *_shapes(eqn.invars))
+    except TypeError:
+        return True
+    return False
+
+
 def _with_rule_read(eqn: JaxprEqn, own: _Copier, depth: int) -> Callable[..., Any]:
     """JAX runs the rule of a custom derivative only when it is needed, which is too late to copy its arrays."""
     count, inputs = len(eqn.invars), _shapes(eqn.invars)
-    moving = [i for i in range(eqn.params["num_consts"], count) if _is_float(eqn.invars[i])]
+    moving = [i for i in range(eqn.params["num_consts"], count) if jaxprs.is_float(eqn.invars[i])]
 
     def read(function: Callable[..., Any], more: list[Any]) -> Callable[..., Any]:
-        with _freshness(object()):
+        with afresh():
             first = jax.make_jaxpr(lambda *args: function(args[:count], list(args[count:])))(*inputs, *more)
         flat = jax.make_jaxpr(lambda *args: _inline(first, args, own, depth))(*inputs, *more)
         return lambda *args: jaxprs.replay(flat, flat.consts, args)
@@ -158,10 +202,6 @@ def _is_shared_scalar(atom: Any) -> bool:
 
 def _shapes(atoms: Sequence[Any]) -> list[Any]:
     return [jax.ShapeDtypeStruct(atom.aval.shape, atom.aval.dtype) for atom in atoms]
-
-
-def _is_float(atom: Any) -> bool:
-    return jnp.issubdtype(atom.aval.dtype, jnp.floating)
 
 
 def _owned_params(eqn: JaxprEqn, own: _Copier) -> dict[str, Any]:

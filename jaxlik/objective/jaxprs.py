@@ -1,12 +1,11 @@
 """Read and replay jaxprs."""
 
-import itertools
 import math
-import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax.extend.core import JaxprEqn, Literal, Var
 
 Apply = Callable[[JaxprEqn, list[Any]], Sequence[Any]]
@@ -25,6 +24,13 @@ _ALONG_AXES = """
     reduce_sum slice split squeeze stack transpose unstack
 """
 ELEMENTWISE, ALONG_AXES = frozenset(_ELEMENTWISE.split()), frozenset(_ALONG_AXES.split())
+# These only rearrange the entries of their operands.
+MOVES = frozenset(
+    {"broadcast_in_dim", "concatenate", "pad", "reshape", "rev", "slice", "split", "squeeze", "stack", "transpose"}
+    | {"tile", "unstack"}
+)
+# JAX's names for the `jit`s of functions that are recognised, and so are not opened up.
+SEARCHSORTED, ONE_HOT = "searchsorted", "_one_hot"
 
 
 def bind(eqn: JaxprEqn, inputs: list[Any], params: Mapping[str, Any] | None = None) -> Sequence[Any]:
@@ -45,7 +51,7 @@ def replay(
     wanted: Sequence[Any] | None = None,
 ) -> list[Any]:
     """Evaluate what `wanted` (by default the outputs) needs, taking the `known` values as given."""
-    jaxpr = closed.jaxpr
+    jaxpr = getattr(closed, "jaxpr", closed)
     wanted = jaxpr.outvars if wanted is None else wanted
     values = dict(zip(jaxpr.constvars, consts)) | dict(zip(jaxpr.invars, args)) | dict(known or {})
 
@@ -76,6 +82,13 @@ def needed(eqns: Sequence[JaxprEqn], wanted: Sequence[Any], known: Mapping[Var, 
     return kept[::-1]
 
 
+def inputs_read(closed: Any) -> list[int]:
+    """The positions of those that the outputs depend on."""
+    outputs = closed.jaxpr.outvars
+    read = {*variables([*outputs, *(atom for eqn in needed(closed.eqns, outputs, {}) for atom in eqn.invars)])}
+    return [position for position, var in enumerate(closed.jaxpr.invars) if var in read]
+
+
 def variables(atoms: Iterable[Any]) -> Iterator[Var]:
     return (atom for atom in atoms if not isinstance(atom, Literal))
 
@@ -89,54 +102,8 @@ def dependents(eqns: Sequence[JaxprEqn], sources: Iterable[Var]) -> set[Var]:
     return found
 
 
-def dependent_types(eqns: Sequence[JaxprEqn], sources: Iterable[Var]) -> set[Any]:
-    """The dtypes of all that is computed from the sources, in loops, branches and calls too."""
-    dtypes: set[Any] = set()
-
-    def follow(eqns: Sequence[JaxprEqn], found: set[Var]) -> set[Var]:
-        for eqn in eqns:
-            marks = among(eqn.invars, found)
-            if not any(marks):
-                continue
-            if eqn.primitive.name in CALLS | {"cond", "scan"}:
-                reached = map(any, zip(*(through(eqn, inner, marks) for inner in inner_jaxprs(eqn))))
-                outputs = list(itertools.compress(eqn.outvars, reached))
-            else:
-                outputs = eqn.outvars
-                dtypes.update(_dtype(var) for each in all_equations([eqn]) for var in each.outvars)
-            found.update(outputs)
-        return found
-
-    def through(eqn: JaxprEqn, inner: Any, marks: list[bool]) -> list[bool]:
-        inner = getattr(inner, "jaxpr", inner)
-        marks = marks[len(marks) - len(inner.invars) :]  # a branch is not given the index that chose it
-        outputs = among(inner.outvars, follow(inner.eqns, set(itertools.compress(inner.invars, marks))))
-        carry = scan_carry(eqn) if eqn.primitive.name == "scan" else slice(0)
-        again = list(marks)
-        again[carry] = map(operator.or_, marks[carry], outputs)
-        return outputs if again == marks else through(eqn, inner, again)
-
-    follow(eqns, set(sources))
-    return dtypes
-
-
 def among(atoms: Iterable[Any], found: set[Var]) -> list[bool]:
     return [not isinstance(atom, Literal) and atom in found for atom in atoms]
-
-
-def _dtype(atom: Any) -> Any:
-    return getattr(atom.aval, "dtype", None)
-
-
-def scan_carry(eqn: JaxprEqn) -> slice:
-    """Where the carry is among a scan's inputs. It is told by rank, as the parameters differ between JAX versions."""
-    body = eqn.params["jaxpr"].jaxpr
-
-    def unsliced(outer: Sequence[Any], inner: Sequence[Any]) -> int:
-        return sum(len(getattr(a.aval, "shape", ())) == len(getattr(b.aval, "shape", ())) for a, b in zip(outer, inner))
-
-    stop = unsliced(eqn.invars, body.invars)
-    return slice(stop - unsliced(eqn.outvars, body.outvars), stop)
 
 
 def inner_jaxprs(eqn: JaxprEqn) -> Iterator[Any]:
@@ -161,8 +128,33 @@ def inner_consts(eqns: Iterable[JaxprEqn]) -> Iterator[Any]:
             yield from getattr(inner, "consts", ())
 
 
+def shape(atom: Any) -> tuple[int, ...]:
+    return getattr(atom.aval, "shape", ())
+
+
 def size(atom: Any) -> int:
-    return math.prod(getattr(atom.aval, "shape", ()))
+    return math.prod(shape(atom))
+
+
+def dtype(atom: Any) -> Any:
+    return getattr(atom.aval, "dtype", jax.dtypes.float0)
+
+
+def is_float(atom: Any) -> bool:
+    return jnp.issubdtype(dtype(atom), jnp.floating)
+
+
+def is_integer(atom: Any) -> bool:
+    return jnp.issubdtype(dtype(atom), jnp.integer)
+
+
+def is_key(array: Any) -> bool:
+    return jax.dtypes.issubdtype(getattr(array, "dtype", float), jax.dtypes.prng_key)
+
+
+def is_integer_power(eqn: JaxprEqn) -> bool:
+    """A step of one, which JAX gets wrong for a negative or large exponent. `>>` shifts signed integers otherwise."""
+    return eqn.primitive.name == "shift_right_logical" and dtype(eqn.outvars[0]) == jnp.int64
 
 
 def work(eqns: Iterable[JaxprEqn]) -> float:

@@ -11,9 +11,11 @@ import jax.numpy as jnp
 
 from jaxlik.objective import jaxprs, tuning
 from jaxlik.objective.derivatives import Mode, derivatives
+from jaxlik.objective.isolation import one_at_a_time
 from jaxlik.objective.reading import read_function
 from jaxlik.objective.rows import Rows, RowsMixed
 from jaxlik.objective.sample import Sample
+from jaxlik.objective.screening import IndexCheck
 from jaxlik.objective.tracing import Program
 from jaxlik.parameters.space import Space, split
 
@@ -34,26 +36,34 @@ def read_logpdf(logpdf: Callable[..., Any], space: Space, sample: Sample) -> Pro
 class Objective:
     """Holds no data: its methods take the program's `consts` and a sample's `arrays` as arguments."""
 
-    def __init__(self, program: Program, weighted: bool, weights_vary: bool = False):
+    def __init__(self, program: Program, weighted: bool):
         self.program, self.weighted, self.mode = program, weighted, program.mode
-        self.weights_vary = weights_vary  # so a weight of zero needs its derivative too
-        self.size = sum(map(math.prod, program.pieces))
+        self.size, self.rewritten, self.weights_vary = sum(map(math.prod, program.pieces)), True, False
 
     @cached_property
     def key(self) -> Any:
-        return self.program.key, self.weighted, self.mode
+        return self.program.key, self.weighted, self.mode, self.rewritten
 
     def forward(self) -> "Objective":
         """In forward mode, where a dropped term that is NaN does not spoil the gradient."""
-        if "custom_vjp_call" in self.program.primitives:
-            return self
+        return self if "custom_vjp_call" in self.program.primitives else self._with(mode=Mode.FORWARD_OVER_FORWARD)
+
+    def differentiable(self) -> "Objective":
+        """For a user's gradient, in which a weight of zero has a derivative too."""
+        return self._with(weights_vary=True)
+
+    def as_written(self) -> "Objective":
+        """With no blocks of rows and no transposes."""
+        return self._with(rewritten=False, blocks=1, transposed=False)
+
+    def _with(self, **changes: Any) -> "Objective":
         other = copy.copy(self)
-        other.mode = Mode.FORWARD_OVER_FORWARD
-        other.__dict__.pop("key", None)
+        vars(other).pop("key", None)
+        vars(other).update(changes)
         return other
 
-    def terms(self, consts: Sequence[Any], x: Any, arrays: Sequence[Any]) -> tuple[Any, Any]:
-        """The unweighted terms of ℓ, and whether every index was in range."""
+    def terms(self, consts: Sequence[Any], x: Any, arrays: Sequence[Any]) -> Any:
+        """The unweighted terms of ℓ."""
         return self.program(consts, split(x, self.program.pieces), arrays[: len(self.program.array_vars)])
 
     def derivatives(
@@ -78,24 +88,38 @@ class Objective:
 
         def evaluate(function: Callable[[list[Any]], Any]) -> tuple[Any, Any, Any]:
             plain = partial(derivatives, function, shapes, x, order, self.mode, columns, by_piece)
-            return tuning.tuned(self.program, plain) if tuned else plain()
+            return tuning.tuned(self.program, plain, self.transposed) if tuned else plain()
 
         return evaluate(cost) if share is None else Rows(cost, split(x, shapes)).mean(evaluate, self.blocks, share)
 
+    def both_ways(self, consts: Sequence[Any], x: Any, arrays: Sequence[Any], direction: Any, share: Any) -> Any:
+        """(2, 3): f, its slope and its curvature along `direction`; by plain JAX, and then with the rewrites."""
+
+        def along(step: list[Any]) -> Any:
+            return self._cost(consts, arrays, None, split(x + step[0] * direction, self.program.pieces))
+
+        def plain(function: Callable[[list[Any]], Any]) -> Any:
+            return jnp.stack([part.sum() for part in derivatives(function, [()], jnp.zeros(1), 2, self.mode)])
+
+        def tuned(function: Callable[[list[Any]], Any]) -> Any:
+            return tuning.tuned(self.program, partial(plain, function), self.transposed)
+
+        fast = tuned(along) if share is None else Rows(along, [jnp.zeros(())]).mean(tuned, self.blocks, share)
+        return jnp.stack([plain(along), fast])
+
     def _cost(self, consts: Sequence[Any], arrays: Sequence[Any], known: Any, pieces: list[Any]) -> Any:
-        """An index out of range makes it NaN."""
-        terms, in_range = self.program(consts, pieces, arrays[: len(self.program.array_vars)], known=known)
+        terms = self.program(consts, pieces, arrays[: len(self.program.array_vars)], known=known)
         if self.weighted:
             weights = arrays[-1]
             kept = (weights != 0) | (self.weights_vary & jnp.isfinite(terms))
             terms = jnp.where(kept, terms, 0.0) * weights
-        return jnp.where(in_range, 0.0, jnp.nan) - jnp.sum(terms)
+        return -jnp.sum(terms)
 
     @cached_property
     def blocks(self) -> int:
         """How many blocks of rows the cost is best taken in on a CPU; 1 if the model is small, or mixes its rows."""
         numbers = _BLOCK_NUMBERS // max(self.size, 8)
-        if self.program.footprint < _FEWEST_BLOCKS * numbers:
+        if not self.rewritten or self.program.footprint < _FEWEST_BLOCKS * numbers:
             return 1
         pieces, consts, arrays = self.program.argument_shapes
         arrays += [jax.ShapeDtypeStruct(self.program.shape, float)] * self.weighted
@@ -108,10 +132,19 @@ class Objective:
             rows.mean(lambda cost: derivatives(cost, self.program.pieces, x, 2, self.mode), counts[0], (0, 1))
 
         try:
-            jax.eval_shape(rehearse, pieces, consts, arrays)
+            with one_at_a_time():
+                jax.eval_shape(rehearse, pieces, consts, arrays)
         except RowsMixed:
             return 1
         return counts[0]
+
+    @cached_property
+    def index_check(self) -> IndexCheck | None:
+        return IndexCheck(self.program) if self.program.checks_indices else None
+
+    @cached_property
+    def transposed(self) -> bool:
+        return self.rewritten and tuning.has_short_axes(self.program.varying_eqns)
 
     @cached_property
     def lane_by_lane(self) -> bool:
@@ -130,22 +163,5 @@ class Objective:
 
     def precompute(self, consts: Sequence[Any], arrays: Sequence[Any], invariants: list[Any]) -> list[Any]:
         program = self.program
-        return program(consts, [None] * len(program.pieces), arrays[: len(program.array_vars)], wanted=invariants)
-
-    @cached_property
-    def reads(self) -> list[int]:
-        """Positions of the arrays that the model reads."""
-        program = self.program
-        eqns = jaxprs.needed(program.eqns, program.closed.jaxpr.outvars, {})
-        read = {*jaxprs.variables([*program.closed.jaxpr.outvars, *(atom for eqn in eqns for atom in eqn.invars)])}
-        return [position for position, var in enumerate(program.array_vars) if var in read]
-
-    @cached_property
-    def inputs(self) -> list[int]:
-        """`reads`, less the arrays that the model tests for NaN itself."""
-        tested = set()
-        for eqn in self.program.eqns:
-            used = list(jaxprs.variables(eqn.invars))
-            if eqn.primitive.name == "is_finite" or (eqn.primitive.name == "ne" and used[:1] == used[1:]):
-                tested.update(used)
-        return [position for position in self.reads if self.program.array_vars[position] not in tested]
+        inputs = [*[None] * len(program.pieces), *arrays[: len(program.array_vars)]]
+        return jaxprs.replay(program.closed, consts, inputs, wanted=invariants)

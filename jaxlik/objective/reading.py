@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxlik.objective import jaxprs
 from jaxlik.objective.data import Form, Unusable
 from jaxlik.objective.tracing import Program
 
@@ -39,12 +38,9 @@ def read_function(
     pieces: Sequence[tuple[int, ...]],
     form: Form,
     signature: Sequence[tuple[tuple[int, ...], Any]],
+    order: int = 2,
 ) -> Program:
-    """Trace `function(pieces, data)`, which the user knows as `role`.
-
-    Integers and booleans are shown to it as floats, so that they give the same answer as floats do
-    (no overflow, no `True + True == True`), unless it needs them as they are, to index or mask.
-    """
+    """Trace `function(pieces, data)`, which the user knows as `role`. `order` is as in `Program`."""
     shapes = [jax.ShapeDtypeStruct(*entry) for entry in signature]
 
     def attempt(as_float: set[int]) -> Program:
@@ -52,11 +48,13 @@ def read_function(
             arrays = [array.astype(float) if i in as_float else array for i, array in enumerate(arrays)]
             return _real(role, function(pieces, None if form.structure is None else form.build(arrays)))
 
-        return Program(call, pieces, shapes)
+        program = Program(call, pieces, shapes, order)
+        program.shown = tuple(np.dtype(float) if i in as_float else shape.dtype for i, shape in enumerate(shapes))
+        return program
 
     exact = [position for position, (_, dtype) in enumerate(signature) if dtype != np.float64]
     try:
-        program = _most_floats(attempt, exact)
+        program = _fewest_floats(attempt, exact)
     except tuple(_CURES) as error:
         cure = next(text for kind, text in _CURES.items() if isinstance(error, kind))
         raise TypeError(f"{role} {cure}") from error
@@ -67,7 +65,7 @@ def read_function(
         if not explained and (form.structure is not None or "missing 1 required" in str(error)):
             error.add_note(_what_it_was_given(role, form))
         raise
-    if narrow := program.narrow_floats():
+    if order and (narrow := program.narrow_floats()):
         raise TypeError(
             f"{role} computes {min(narrow)} values from the parameters, which is too coarse for a fit. "
             "Remove the cast or the `dtype=` argument, so that they stay float64."
@@ -85,20 +83,42 @@ def _what_it_was_given(role: str, form: Form) -> str:
     )
 
 
-def _most_floats(attempt: Callable[[set[int]], Program], exact: list[int]) -> Program:
-    try:
-        return attempt(set(exact))
-    except Exception:
-        if not exact:
-            raise
+def _fewest_floats(attempt: Callable[[set[int]], Program], exact: list[int]) -> Program:
+    """Integers and booleans keep their types, as in plain JAX, unless the function can only have meant floats.
+
+    That is so if it fails on them, as `-flag` does; or if floats rid it of a hazard, as in `full_like(y, mu)`.
+    """
+    best, refusal = None, None
     as_float: set[int] = set()
-    program = attempt(as_float)
-    inputs = {*jaxprs.variables(atom for eqn in program.eqns for atom in eqn.invars)}
-    used = [position for position in exact if program.array_vars[position] in inputs]
-    for position in used if len(used) > 1 else ():
+    try:
+        best = attempt(as_float)
+    except Exception as error:
+        refusal = error
+    if best is not None and not (exact and best.integer_hazards()):
+        return best
+    # An index among the others rules out floats for all, so then each is tried alone.
+    for trial in [set(exact), *({position} for position in exact if len(exact) > 1)] if exact else ():
+        if trial <= as_float or (best is not None and not _reads_any(best, trial)):
+            continue
         with contextlib.suppress(Exception):
-            program, as_float = attempt(as_float | {position}), as_float | {position}
-    return program
+            program = attempt(as_float | trial)
+            if best is None or program.integer_hazards() < best.integer_hazards():
+                best, as_float = program, as_float | trial
+            elif len(trial) == len(exact):
+                break
+    if best is None:
+        raise refusal  # type: ignore[misc]
+    for position in sorted(as_float):
+        if len(as_float) > 1 and _reads_any(best, {position}):
+            with contextlib.suppress(Exception):
+                program = attempt(as_float - {position})
+                if program.integer_hazards() <= best.integer_hazards():
+                    best, as_float = program, as_float - {position}
+    return best
+
+
+def _reads_any(program: Program, positions: set[int]) -> bool:
+    return not positions.isdisjoint(program.reads)
 
 
 def _real(role: str, value: Any) -> Any:

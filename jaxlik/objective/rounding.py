@@ -1,41 +1,100 @@
 """How much of a model's value is rounding error."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.custom_derivatives import SymbolicZero
+from jax.extend.core import JaxprEqn
 
 from jaxlik.objective import jaxprs
 from jaxlik.objective.derivatives import Mode
+from jaxlik.objective.flow import Flow, run_inside
 from jaxlik.objective.likelihood import Objective
 from jaxlik.parameters.space import split
+
+_PATTERNS = 4  # of random signs, in forward mode
+_MIXER = 0x9E3779B97F4A7C15  # 2⁶⁴ over the golden ratio: the top bits of a product with it depend on all the others
+
+Tap = Callable[[Any, Any], Any]
 
 
 def rounding(objective: Objective, consts: Sequence[Any], x: Any, arrays: Sequence[Any]) -> Any:
     """The rounding error in f, to first order: ε·Σ|v·∂f/∂v| over everything that the model adds or subtracts.
 
-    Unlike ε·|f| it sees cancellation, as in gammaln(y + size) − gammaln(size) at a size of 10¹².
+    Unlike ε·|f| it sees cancellation, as in gammaln(y + size) − gammaln(size) at a size of 10¹². A function
+    with a derivative rule of its own counts as one operation. It is ∞ where it cannot be told.
+
+    Forward mode cannot have each ∂f/∂v. There the errors get random signs, and the largest total is taken.
     """
     program = objective.program
-    sums = [eqn for eqn in program.eqns if eqn.primitive.name in ("add", "sub") and eqn.outvars[0] in program.varying]
-    sums = [eqn for eqn in sums if eqn.outvars[0].aval.dtype == np.float64]
-    position = {id(eqn): i for i, eqn in enumerate(sums)}
 
-    def cost(errors: list[Any]) -> Any:
-        def apply(eqn: Any, inputs: list[Any]) -> Any:
-            outputs = jaxprs.bind(eqn, inputs)
-            if id(eqn) not in position:
-                return outputs
-            size = lax.stop_gradient(jnp.maximum(abs(inputs[0]), abs(inputs[1])))
-            return [outputs[0] + errors[position[id(eqn)]] * jnp.where(jnp.isfinite(size), size, 0.0)]
+    def terms(tap: Tap, x: Any) -> Any:
+        inputs = [*split(x, program.pieces), *arrays[: len(program.array_vars)]]
+        (values,), _ = _run(tap, program.dependence, inputs, None, consts)
+        return jnp.where(arrays[-1] != 0, values, 0.0) * arrays[-1] if objective.weighted else values
 
-        terms = program(consts, split(x, program.pieces), arrays[: len(program.array_vars)], apply=apply)[0]
-        return jnp.sum(jnp.where(arrays[-1] != 0, terms, 0.0) * arrays[-1] if objective.weighted else terms)
+    def with_signs(pattern: Any) -> Any:
+        tap = partial(_pushing, pattern)
+        return abs(jax.jvp(partial(terms, tap), (x,), (jnp.zeros_like(x),))[1]).sum()
 
-    if program.mode == Mode.FORWARD_OVER_FORWARD:
-        return jnp.zeros(())
-    effects = jax.grad(cost)([jnp.zeros(eqn.outvars[0].aval.shape) for eqn in sums])
-    return np.finfo(float).eps * sum((jnp.nansum(abs(effect)) for effect in effects), jnp.zeros(()))
+    if objective.mode == Mode.FORWARD_OVER_FORWARD:
+        error = lax.map(with_signs, jnp.arange(_PATTERNS, dtype=jnp.uint64)).max()
+    else:
+        error = jax.grad(lambda tally: terms(partial(_pulling, tally), x).sum())(0.0)
+    return jnp.where(jnp.isnan(error), jnp.inf, np.finfo(float).eps * error)
+
+
+def _run(tap: Tap, flow: Flow, inputs: list[Any], state: None, consts: Any = None) -> tuple[list[Any], None]:
+    def apply(eqn: JaxprEqn, inputs: list[Any]) -> Sequence[Any]:
+        name, varies = eqn.primitive.name, any(map(flow.of, eqn.invars))
+        if varies and flow.inside(eqn) and name not in jaxprs.CUSTOM:
+            return run_inside(eqn, flow.inside(eqn), partial(_run, tap), inputs)[0]
+        outputs = jaxprs.bind(eqn, inputs)
+        if not (varies and name in ("add", "sub", "reduce_sum") and jaxprs.dtype(eqn.outvars[0]) == np.float64):
+            return outputs
+        size = (
+            abs(inputs[0]).max(eqn.params["axes"], initial=0)
+            if name == "reduce_sum"
+            else jnp.maximum(*map(abs, inputs))
+        )
+        return [tap(outputs[0], lax.stop_gradient(jnp.where(jnp.isfinite(size), size, 0.0)))]
+
+    consts = getattr(flow.closed, "consts", ()) if consts is None else consts
+    return jaxprs.replay(flow.closed, consts, inputs, apply=apply), state
+
+
+@jax.custom_vjp
+def _pulling(tally: Any, value: Any, size: Any) -> Any:
+    """`value`; the gradient in `tally` gains Σ|size·∂f/∂value|."""
+    return value
+
+
+def _pull(saved: tuple[Any, Any], slope: Any) -> tuple[Any, Any, None]:
+    value, size = saved
+    # A sum of exactly zero was not rounded, and a root of it has no finite slope.
+    return jnp.where((value == 0) & ~jnp.isfinite(slope) | (size == 0), 0.0, abs(slope) * size).sum(), slope, None
+
+
+_pulling.defvjp(lambda tally, value, size: (value, (value, size)), _pull)
+
+
+@jax.custom_jvp
+def _pushing(pattern: Any, value: Any, size: Any) -> Any:
+    """`value`; its tangent gains ±`size`, with a sign that is a hash of its bits."""
+    return value
+
+
+def _push(primals: Any, tangents: Any) -> tuple[Any, Any]:
+    (pattern, value, size), tangent = primals, tangents[1]
+    if isinstance(tangent, SymbolicZero):  # behind a `stop_gradient`, as a solver's steps are
+        return value, tangent
+    bits = lax.bitcast_convert_type(value + np.pi * size, jnp.uint64) * np.uint64(_MIXER)
+    return value, tangent + jnp.where((bits >> (63 - pattern)) & 1, size, -size)
+
+
+_pushing.defjvp(_push, symbolic_zeros=True)

@@ -34,7 +34,7 @@ class Rows:
         self._closed = jax.make_jaxpr(function)(pieces)
         jaxpr = self._closed.jaxpr
         varying = jaxprs.dependents(jaxpr.eqns, jaxpr.invars)
-        self.length = max((length for var in varying for length in _shape(var)), default=0)
+        self.length = max((length for var in varying for length in jaxprs.shape(var)), default=0)
         # What does not depend on the parameters may mix rows as it likes: it is computed whole, and cut up.
         constant = [eqn for eqn in jaxpr.eqns if varying.isdisjoint(eqn.outvars)]
         whole = {var: None for eqn in constant if not self._keeps_apart(eqn) for var in eqn.outvars}
@@ -107,7 +107,7 @@ class Rows:
     def _with_rule(self, size: int, eqn: JaxprEqn) -> Callable[..., Any]:
         """A custom derivative rule is tied to the shapes it was traced for, so it too is replayed on the block."""
         function = jax.custom_jvp(lambda *inputs: self._replay(size, eqn.params["call_jaxpr"], inputs))
-        shapes = [jax.ShapeDtypeStruct(_shape(atom), atom.aval.dtype) for atom in eqn.invars]  # type: ignore[attr-defined]
+        shapes = [jax.ShapeDtypeStruct(jaxprs.shape(atom), jaxprs.dtype(atom)) for atom in eqn.invars]
 
         def rule(inputs: Sequence[Any], tangents: Sequence[Any]) -> tuple[list[Any], list[Any]]:
             moves = {i: tangent for i, tangent in enumerate(tangents) if not isinstance(tangent, SymbolicZero)}
@@ -141,19 +141,22 @@ class Rows:
     def _sums(self, eqn: JaxprEqn) -> bool:
         if eqn.primitive.name not in ("reduce_sum", "dot_general") or self._has_rows(eqn.outvars[0]):
             return False
-        real = all(atom.aval.dtype == float for atom in eqn.invars)  # type: ignore[attr-defined]
-        return real and all(_shape(atom).count(self.length) == 1 for atom in eqn.invars)
+        real = all(jaxprs.dtype(atom) == jnp.float64 for atom in eqn.invars)
+        return real and all(jaxprs.shape(atom).count(self.length) == 1 for atom in eqn.invars)
 
     def _keeps_apart(self, eqn: JaxprEqn) -> bool:
-        name, counts = eqn.primitive.name, [_shape(atom).count(self.length) for atom in eqn.invars]
-        if any(_shape(var).count(self.length) != 1 for var in eqn.outvars) or max(counts, default=0) > 1:
+        name, counts = eqn.primitive.name, [jaxprs.shape(atom).count(self.length) for atom in eqn.invars]
+        if any(jaxprs.shape(var).count(self.length) != 1 for var in eqn.outvars) or max(counts, default=0) > 1:
             return False
         if name in ("jit", "custom_jvp_call"):
             return all(map(self._keeps_apart, filter(self._touches, next(jaxprs.inner_jaxprs(eqn)).eqns)))
         if not any(counts):
             return name == "broadcast_in_dim"
+        if name == "slice":  # which keeps every row, and cuts no other axis at that length
+            axis, limits = self._axis(eqn.invars[0]), eqn.params["limit_indices"]
+            return axis == self._axis(eqn.outvars[0]) and limits.count(self.length) == 1
         if name == "reshape":
-            before = {math.prod(_shape(atom)[: self._axis(atom)]) for atom in (eqn.invars[0], eqn.outvars[0])}
+            before = {math.prod(jaxprs.shape(atom)[: self._axis(atom)]) for atom in (eqn.invars[0], eqn.outvars[0])}
             return len(before) == 1 and eqn.params["dimensions"] is None
         if name == "gather" and counts[0]:  # not a look-up by row number
             axis, numbers = self._axis(eqn.invars[0]), eqn.params["dimension_numbers"]
@@ -164,11 +167,7 @@ class Rows:
         return any(map(self._has_rows, (*eqn.invars, *eqn.outvars)))
 
     def _has_rows(self, atom: Any) -> bool:
-        return self.length in _shape(atom)
+        return self.length in jaxprs.shape(atom)
 
     def _axis(self, atom: Any) -> int:
-        return _shape(atom).index(self.length)
-
-
-def _shape(atom: Any) -> tuple[int, ...]:
-    return getattr(atom.aval, "shape", ())
+        return jaxprs.shape(atom).index(self.length)

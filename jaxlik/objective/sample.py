@@ -26,18 +26,19 @@ class Sample:
     batched: tuple[bool, ...]
     weighted: bool = False
     rows: np.ndarray | None = None  # the selection from the batched arrays; None is all
+    given: tuple[Any, ...] = ()  # the dtypes of the data's arrays before they were widened
 
     @classmethod
     def single(cls, data: Any) -> "Sample":
         form, arrays = read(data)
         require_float64(arrays)
-        return cls(form, tuple(map(_kept, arrays)), (False,) * len(arrays))
+        return cls(form, tuple(map(_kept, arrays)), (False,) * len(arrays), given=tuple(a.dtype for a in arrays))
 
     @classmethod
     def batch(cls, data: Any, in_axes: Any) -> "Sample":
         form, arrays = read(data)
         require_float64(arrays)
-        axes = _axes(form, in_axes)
+        axes, given = _axes(form, in_axes), tuple(array.dtype for array in arrays)
         for name, array, axis in zip(form.names, arrays, axes):
             if axis is not None and not -array.ndim <= axis < array.ndim:
                 raise ValueError(
@@ -56,7 +57,7 @@ class Sample:
                 f"{counts or 'no such array'}. Mark shared arrays with None in `in_axes`, as in "
                 "{'X': None, 'y': 0}."
             )
-        return cls(form, tuple(arrays), tuple(axis is not None for axis in axes))
+        return cls(form, tuple(arrays), tuple(axis is not None for axis in axes), given=given)
 
     @cached_property
     def count(self) -> int | None:

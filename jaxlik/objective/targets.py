@@ -6,10 +6,12 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 
 from jaxlik.objective.data import Form
 from jaxlik.objective.derivatives import Mode, derivatives
 from jaxlik.objective.reading import read_function
+from jaxlik.objective.screening import spoilt_terms
 from jaxlik.parameters.space import Space
 
 
@@ -36,8 +38,12 @@ class Functions:
 
         def one(index: Any) -> tuple[Any, Any, Any]:
             def output(pieces: list[Any]) -> Any:
-                values, in_range = self.program(consts, pieces, [])
-                return jnp.where(in_range, values[jnp.maximum(index - self.offset, 0)], jnp.nan)
+                values = self.program(consts, pieces, [])
+                if self.program.checks_indices:
+                    values = jnp.where(
+                        spoilt_terms(self.program, consts, lax.stop_gradient(pieces), []), jnp.nan, values
+                    )
+                return values[jnp.maximum(index - self.offset, 0)]
 
             found = derivatives(output, self.program.pieces, x, order, self.mode)
             plain = x[jnp.minimum(index, x.size - 1)], (jnp.arange(x.size) == index).astype(float), 0.0

@@ -1,6 +1,7 @@
-"""The same arithmetic, in the form that XLA runs fastest on a CPU. Only speed depends on what is assumed here."""
+"""The same arithmetic, in the form that XLA runs fastest on a CPU."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import jax
@@ -20,11 +21,11 @@ _LIBRARY = {"cholesky", "triangular_solve", "lu", "custom_linear_solve", "eigh",
 _SHORT = 12  # an axis too short for SIMD, such as a mixture's components
 
 
-def tuned(program: Program, function: Callable[[], Any]) -> Any:
+def tuned(program: Program, function: Callable[[], Any], transposed: bool) -> Any:
     """`function()`, which evaluates the program's derivatives. Custom rules are lost, so take no more of them."""
-    if not (_has_short_axes(program.varying_eqns) or (_SCALAR_LOG and "log" in program.primitives)):
+    if not (transposed or (_SCALAR_LOG and "log" in program.primitives)):
         return function()
-    run, consts, _ = jaxprs.opened(function, _apply)
+    run, consts, _ = jaxprs.opened(function, partial(_apply, transposed))
     return run(consts)
 
 
@@ -32,12 +33,10 @@ def lane_by_lane(program: Program) -> bool:
     """Whether a loop over lanes beats `vmap`, whose extra axis slows scans and sums over short axes."""
     if program.loops:
         return _WHOLE_LOOPS and all(eqn.primitive.name in _PLAIN for eqn in jaxprs.all_equations(program.loops))
-    return (
-        _has_short_axes(program.varying_eqns) and program.footprint > 1000 and program.primitives.isdisjoint(_LIBRARY)
-    )
+    return has_short_axes(program.varying_eqns) and program.footprint > 1000 and program.primitives.isdisjoint(_LIBRARY)
 
 
-def _has_short_axes(eqns: Sequence[JaxprEqn]) -> bool:
+def has_short_axes(eqns: Sequence[JaxprEqn]) -> bool:
     results = (eqn.outvars[0] for eqn in jaxprs.all_equations(eqns) if eqn.primitive.name in _SAME_SHAPE)
     return any(map(_longest_last, results))
 
@@ -51,12 +50,14 @@ def _longest_last(atom: Any) -> list[int]:
     return [axis for axis in range(len(shape)) if axis != longest] + [longest]
 
 
-def _apply(eqn: JaxprEqn, inputs: list[Any]) -> Sequence[Any]:
+def _apply(transposed: bool, eqn: JaxprEqn, inputs: list[Any]) -> Sequence[Any]:
     """Each operation is transposed on its own; XLA cancels the transposes between neighbours."""
     name = eqn.primitive.name
     if name in ("jit", "custom_jvp_call"):
         inner = next(jaxprs.inner_jaxprs(eqn))
-        return jaxprs.replay(inner, inner.consts, inputs, apply=_apply)
+        return jaxprs.replay(inner, inner.consts, inputs, apply=partial(_apply, transposed))
+    if not transposed:
+        return _bind(eqn, inputs)
     if name in _SAME_SHAPE and (order := _longest_last(eqn.outvars[0])):
         turned = [jnp.transpose(value, order) if jnp.ndim(value) else value for value in inputs]
         return [jnp.transpose(_bind(eqn, turned)[0], np.argsort(order).tolist())]

@@ -45,14 +45,14 @@ _RULES: dict[str, Callable[..., Any]] = {
 
 def needs_no_compiling(program: Program, length: int) -> bool:
     """Whether NumPy can do every operation on an array of this length. JAX does the rest, whose shapes recur."""
-    eqns = jaxprs.needed(program.eqns, program.closed.jaxpr.outvars[:1], {})
+    eqns = jaxprs.needed(program.eqns, program.closed.jaxpr.outvars, {})
     others = (atom for eqn in eqns if eqn.primitive.name not in _RULES for atom in (*eqn.invars, *eqn.outvars))
     return not any(length in getattr(atom.aval, "shape", ()) for atom in others)
 
 
 def evaluate(program: Program, arrays: Sequence[Any]) -> np.ndarray:
     """The value of a program that has no parameters."""
-    return np.asarray(program(program.consts, [], arrays, apply=_apply, wanted=program.closed.jaxpr.outvars[:1])[0])
+    return np.asarray(program(program.consts, [], arrays, apply=_apply))
 
 
 def _apply(eqn: JaxprEqn, inputs: list[Any]) -> Sequence[Any]:

@@ -1,0 +1,46 @@
+"""Name the float32 data that has lost digits which matter to a fit."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxlik.engine.packing import take
+from jaxlik.inference.digits import shift_by_rounding
+from jaxlik.interface.faults import listing
+
+if TYPE_CHECKING:
+    from jaxlik.interface.fit import Fit
+
+_MATTERS = 0.01  # standard errors
+
+
+def lost_digits(fit: "Fit", dtypes: tuple[Any, ...]) -> list[str]:
+    """A sentence to warn with, or none. `dtypes` are those in which the user gave the data's arrays."""
+    names: dict[str, Any] = {}
+    affected = 0
+    for part, rows in fit._problem.parts:
+        program = part.objective.program
+        given = [*(const.dtype for const in program.consts), *dtypes]
+        read = [*range(len(program.consts)), *(len(program.consts) + position for position in program.reads)]
+        narrow = [(at, given[at]) for at in read if given[at].itemsize < 8 and jnp.issubdtype(given[at], jnp.floating)]
+        if not narrow:
+            continue
+        job, estimate = partial(shift_by_rounding, narrow), take(fit._estimate, rows)
+        moved = part.map(job, estimate, np.ones((len(narrow), 1), bool), label="Checking") > _MATTERS
+        if not moved.any():
+            continue
+        affected += moved.sum()
+        alone = [part.map(job, estimate, np.eye(len(narrow), dtype=bool)[:, [k]]).max() for k in range(len(narrow))]
+        labels = ["an array that the model closes over"] * len(program.consts) + part.sample.form.names
+        names |= {labels[at]: dtype for (at, dtype), shift in zip(narrow, alone) if shift >= min(_MATTERS, max(alone))}
+    if not affected:
+        return []
+    where = "" if fit._problem.count is None else f" in {affected:,} of {fit._problem.count:,} data sets"
+    which = listing(f"{name} is {dtype}" for name, dtype in names.items())
+    return [
+        f"The data has lost digits that matter{where}: {which}, whose rounding changes the fit. "
+        "Read it from its source as float64, in NumPy (by default `jnp.array` "
+        "makes float32), or subtract an offset before narrowing it. If its values are exact, convert them to float64."
+    ]
