@@ -123,7 +123,7 @@ def test_group_keys_keep_their_values_and_never_replace_a_column(backend, monkey
     frame = fit.to_frame(backend=backend)
     assert list(frame["group_status"]) == [7, 7, 8, 8, 9, 9]
     assert frame["status"][0] == "OK"
-    assert frame["day"][2] == datetime.datetime(2024, 1, 2)
+    assert frame["day"][2] == (datetime.datetime if backend == "pandas" else datetime.date)(2024, 1, 2)
 
 
 def test_an_unknown_backend_is_refused():

@@ -9,9 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 import jaxlik as jl
+from jaxlik.objective.sample import Sample
 
 X = [2.0, 4.0, 6.0, 8.0]
 PANDAS = pd.DataFrame(
@@ -121,3 +123,75 @@ def test_a_subclass_of_a_table_is_a_table():
 def test_two_columns_of_one_name_are_refused():
     with pytest.raises(ValueError, match="more than one column named 'x'"):
         mean(pd.concat([PANDAS, PANDAS["x"]], axis=1), lambda data: data["x"])
+
+
+IDS = [10**17, 10**17 + 1, 10**17 + 2]
+TOP = [2**64 - 3, 2**64 - 2, 2**64 - 1]
+
+
+@pytest.mark.parametrize(
+    ("column", "expected"),
+    [
+        (np.array(IDS, object), IDS),
+        (np.array(IDS, ">u8"), IDS),
+        ([np.uint64(IDS[0]), -1], [IDS[0], -1]),
+        (list(map(decimal.Decimal, IDS)), IDS),
+        (pd.Series(list(map(decimal.Decimal, [1, 2]))), [1, 2]),
+        (pd.array(IDS, "UInt64"), IDS),
+        (pd.Categorical(IDS), IDS),
+        (pl.Series(IDS).cast(pl.Decimal(38, 0)), IDS),
+        (pl.Series(IDS).cast(pl.Decimal(38, 2)), IDS),
+        (pl.Series([1, 2]).cast(pl.Decimal(38, 0)), [1, 2]),
+        (pl.Series(IDS, dtype=pl.Int128), IDS),
+        (pl.Series([-1, 2], dtype=pl.Int128), [-1, 2]),
+        (pa.array(IDS, pa.decimal128(38, 0)), IDS),
+        (pa.array([1, 2], pa.decimal128(38, 0)), [1, 2]),
+        (np.ma.array(IDS, mask=False), IDS),
+        (np.array(TOP, np.uint64), TOP),
+        ([1, *TOP], [1, *TOP]),
+        (pl.Series(TOP, dtype=pl.Int128), TOP),
+        (pl.Series([1, 2]).cast(pl.Decimal(9, 2)), [1.0, 2.0]),
+        ([10**30, 10**31], [1e30, 1e31]),
+        ([1e17, 2e17], [1e17, 2e17]),
+        (np.array([True, False], object), [True, False]),
+    ],
+)
+def test_whole_numbers_arrive_exactly(column, expected):
+    (array,) = Sample.single(column).arrays
+    assert array.tolist() == expected
+    assert array.dtype == (np.uint64 if expected[-1] == TOP[-1] else type(expected[0]))
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        [*IDS, None],
+        [*IDS, np.nan],
+        [-1, *TOP],
+        [10**30 + i for i in range(4)],
+        np.ma.array([*IDS, 0], mask=[0, 0, 0, 1]),
+        pd.array([*IDS, None], "Int64"),
+        pd.array([*IDS, None], "int64[pyarrow]"),
+        pd.Categorical([*IDS, None]),
+        pl.Series([*IDS, None]),
+        pl.Series([*IDS, None]).cast(pl.Decimal(38, 0)),
+        pl.Series([[key] for key in (*IDS, None)], dtype=pl.Array(pl.Int64, 1)),
+        pa.array([*IDS, None]),
+    ],
+)
+def test_integers_that_floats_would_merge_are_refused_only_if_used(column):
+    data = {"id": column, "x": X}
+    assert mean(data, lambda data: data["x"]) == pytest.approx(5)
+    with pytest.raises(TypeError, match=r"data\['id'\], which holds integers that float64 cannot tell apart"):
+        mean(data, lambda data: data["id"] == data["id"][0])
+
+
+def test_a_mask_marks_missing_cells_in_every_kind_of_column():
+    mask = [False, True]
+    data = {
+        "large": np.ma.array(IDS[:2], mask=mask),
+        "record": np.ma.array([(1.0,), (2.0,)], [("x", float)], mask=mask),
+        "small": np.ma.array([1, 2], np.uint8, mask=mask),
+        "text": np.ma.array(["a", "b"], mask=mask),
+    }
+    np.testing.assert_array_equal(Sample.single(data).arrays, [[1e17, np.nan], [1, np.nan], [1, np.nan]])

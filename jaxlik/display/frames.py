@@ -1,11 +1,14 @@
 """Results as tidy data frames: a row for each data set and each thing asked about it."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from enum import IntEnum
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from jaxlik.display.keys import key_column
 from jaxlik.display.reading import LIMITS, DataSets, IntervalRows, all_limits, for_kind, null_values
 from jaxlik.interface.asking import require_choice
 from jaxlik.interface.fit import Fit
@@ -33,30 +36,26 @@ def frame_of(result: Result, backend: str) -> Any:
     sets, columns = for_kind(result, _COLUMNS)(result)
     columns = {name: column for name, column in columns.items() if column is not None}
     rows = np.broadcast_shapes(*{np.shape(column) for column in columns.values()}, (1, 1))[1:]
-    keys = {name: key.reshape(-1, *[1] * len(rows)) for name, key in _keys(sets, columns).items()}
-    flat = {name: _flat(column, (sets.count, *rows)) for name, column in (keys | columns).items()}
-    return nw.from_dict(flat, backend=library).to_native()
+    keys = _keys(sets, columns, np.repeat(np.arange(sets.count), math.prod(rows)), library)
+    flat = {name: _flat(column, (sets.count, *rows)) for name, column in columns.items()}
+    return nw.from_dict(keys | flat, backend=library).to_native()
 
 
-def _keys(sets: DataSets, columns: Columns) -> Columns:
-    keys = {"data_set": np.arange(sets.count)} if sets.batch else {}
+def _keys(sets: DataSets, columns: Columns, owners: np.ndarray, library: ModuleType) -> dict[str, Any]:
+    """`owners` are the data set of each row."""
+    keys = {"data_set": owners} if sets.batch else {}
     for name, values in sets.keys.items():
-        name = str(name)
-        while name in columns or name in keys:
-            name = f"group_{name}"
-        keys[name] = np.asarray(values)
+        heading = str(name)
+        while heading in columns or heading in keys:
+            heading = f"group_{heading}"
+        keys[heading] = key_column(np.asarray(values), sets.key_series(name), owners, library)
     return keys
 
 
 def _flat(column: Any, shape: tuple[int, ...]) -> Any:
     """A copy, in a type that every backend and Parquet keep."""
-    array = np.asarray(column)
-    if array.dtype.kind == "U":
-        array = array.astype(object)
-    elif array.dtype.kind in "mM" and np.datetime_data(array.dtype)[0] not in ("ms", "us", "ns"):
-        array = array.astype(f"{array.dtype.kind}8[us]")
-    flat = np.broadcast_to(array, shape).flatten()
-    return flat.tolist() if array.dtype == object else flat
+    flat = np.broadcast_to(column, shape).flatten()
+    return flat.tolist() if flat.dtype.kind in "UO" else flat
 
 
 def _words(words: Sequence[str]) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Results in one layout, single or batch: plain arrays with the data sets on the first axis."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -9,6 +10,7 @@ import numpy as np
 
 from jaxlik.interface.targets import resolve_many
 from jaxlik.objective import precision
+from jaxlik.objective.keys import spelling
 from jaxlik.parameters.layout import take_apart
 from jaxlik.results.base import Result
 from jaxlik.results.comparison import Comparison
@@ -89,7 +91,16 @@ class DataSets:
 
     def name(self, row: int | np.integer) -> str:
         """Its keys, or else its position."""
-        return ", ".join(_key(keys[row]) for keys in self.keys.values()) or str(row)
+        return ", ".join(spell(keys[row]) for keys, spell in zip(self.keys.values(), self._spellings)) or str(row)
+
+    def key_series(self, name: str) -> Any:
+        """These keys in the type of the table that they came from, or None."""
+        column = self.fit._problem.grouping.columns.get(name) if self.fit._problem.groups is not None else None
+        return None if column is None else column.series
+
+    @cached_property
+    def _spellings(self) -> list[Callable[[Any], str]]:
+        return list(map(spelling, self.keys.values()))
 
 
 def _keys_of(batch: Any) -> dict[str, np.ndarray]:
@@ -98,10 +109,6 @@ def _keys_of(batch: Any) -> dict[str, np.ndarray]:
         return batch.groups
     rows = batch._problem.sample.rows
     return {} if rows is None else {"original_data_set": rows}
-
-
-def _key(key: Any) -> str:
-    return np.datetime_as_string(key, unit="auto") if isinstance(key, np.datetime64) else str(key)
 
 
 class IntervalRows:

@@ -4,13 +4,17 @@ import itertools
 import math
 import numbers
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from jaxlik.objective.precision import is_traced
+
+EXACT_BELOW = 2**53  # float64 holds every integer of smaller magnitude
 
 _TABLE_LIBRARIES = {"pandas", "polars", "pyarrow"}
 _ROWS_READ = 100_000  # of a column of text, to say what is wrong with it
@@ -95,8 +99,13 @@ def read(data: Any) -> tuple[Form, list[Any]]:
 
 
 def wide_dtype(array: Any) -> Any:
-    """Narrow integers would wrap in sums, and turn into float32 in `log`."""
+    """Narrow integers would wrap in sums, and turn into float32 in `log`.
+
+    `read` leaves an array as uint64 only if int64 cannot hold it, or if it is traced.
+    """
     kind = array.dtype.kind
+    if _is_uint64(array):
+        return np.dtype(np.uint64)
     return np.dtype(bool if kind == "b" else np.int64 if kind in "iu" else np.float64)
 
 
@@ -119,6 +128,19 @@ def aligned_empty(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray
     return buffer[start : start + nbytes].view(dtype).reshape(shape)
 
 
+def objects(entries: Collection[Any]) -> np.ndarray:
+    """One axis, even if the entries are tuples."""
+    return np.fromiter(entries, object, len(entries))
+
+
+def is_from_table_library(value: Any) -> bool:
+    return any(kind.__module__.partition(".")[0] in _TABLE_LIBRARIES for kind in type(value).__mro__)
+
+
+def _is_uint64(array: Any) -> bool:
+    return array.dtype.kind == "u" and array.dtype.itemsize == 8
+
+
 def _is_sequence_of_scalars(node: Any) -> bool:
     """A list of numbers is one array, not a pytree of many."""
     if type(node) not in (list, tuple):
@@ -135,10 +157,10 @@ def _convert(leaf: Any) -> Any:
     if isinstance(leaf, str | NotNumbers):
         return leaf
     if isinstance(leaf, jax.Array):
+        if _is_uint64(leaf) and not is_traced(leaf) and not (leaf >> 63).any():
+            return leaf.astype(np.int64)
         return _not_numbers(leaf) if jax.numpy.iscomplexobj(leaf) else leaf
-    if isinstance(leaf, np.ma.MaskedArray):
-        leaf = np.ma.filled(leaf.astype(float), np.nan) if np.ma.is_masked(leaf) else leaf.data
-    if any(kind.__module__.partition(".")[0] in _TABLE_LIBRARIES for kind in type(leaf).__mro__):
+    if is_from_table_library(leaf):
         from jaxlik.objective.tables import from_table
 
         leaf = from_table(leaf)
@@ -151,12 +173,53 @@ def _numbers(values: Any) -> Any:
     """An array of numbers with NaN for missing entries, or `NotNumbers`."""
     array = np.asarray(values)
     if array.dtype.names:
-        return {name: _numbers(array[name]) for name in array.dtype.names}
+        return {name: _numbers(values[name]) for name in array.dtype.names}
+    if np.ma.is_masked(values) and array.dtype.kind in "fiubO":
+        small = array.dtype.kind in "fb" or (array.dtype.kind != "O" and not _is_large(array).any())
+        array = np.where(values.mask, np.nan, array.astype(float if small else object))
+    elif isinstance(values, list | tuple) and array.dtype.kind == "f" and _is_large(array).any():
+        array = np.array(values, object)  # NumPy rounds a list's integers if any entry is a float, or beyond int64
     if array.dtype.kind == "O" and all(map(_is_real_or_missing, array.flat)):
-        return array.astype(float)
-    if array.dtype == np.uint64 and array.max(initial=0) > np.iinfo(np.int64).max:
-        return array.astype(float)
+        return _from_objects(array)
+    if _is_uint64(array) and not array.max(initial=0) >> 63:
+        return array.view(array.dtype.str.replace("u", "i"))
     return array if array.dtype.kind in "fiubV" else _not_numbers(array)
+
+
+def _from_objects(array: np.ndarray) -> Any:
+    """Integers stay integers where a type holds them all, and are never merged."""
+    try:
+        floats = array.astype(float)
+    except OverflowError:
+        return NotNumbers("holds integers too large for float64. Rescale them, or pass their logarithms.")
+    if array.size and all(isinstance(entry, bool | np.bool_) for entry in array.flat):
+        return array.astype(bool)
+    large = _is_large(floats)
+    if np.isfinite(floats).all() and all(map(_is_integer, array.flat, itertools.repeat(bool(large.any())))):
+        whole = list(map(int, array.flat))
+        for limits in (np.iinfo(np.int64), np.iinfo(np.uint64)):
+            if whole and limits.min <= min(whole) and max(whole) <= limits.max:
+                return np.array(whole, limits.dtype).reshape(array.shape)
+    first_with: dict[float, int] = {}
+    for entry, rounded in zip(map(int, array[large]), floats[large].tolist()):
+        if first_with.setdefault(rounded, entry) != entry:
+            return NotNumbers(
+                f"holds integers that float64 cannot tell apart, such as {first_with[rounded]} and {entry}, and cannot "
+                "be an array of integers, because some cells are missing, not integers, or beyond 64 bits. Fill or "
+                "drop those cells, subtract an offset, or replace identifiers by codes from 0."
+            )
+    return floats
+
+
+def _is_large(array: np.ndarray) -> np.ndarray:
+    return np.isfinite(array) & ((array >= EXACT_BELOW) | (array <= -EXACT_BELOW))
+
+
+def _is_integer(entry: Any, floats_would_round: bool) -> bool:
+    """A decimal with places, such as 2.00, is a real number for as long as float64 holds it."""
+    if isinstance(entry, Decimal):
+        return entry == int(entry) and (floats_would_round or int(entry.as_tuple().exponent) >= 0)
+    return isinstance(entry, int | np.integer | np.bool_)
 
 
 def _is_real_or_missing(entry: Any) -> bool:

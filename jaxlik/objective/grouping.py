@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxlik.objective.data import Form, read, wide_dtype
+from jaxlik.objective.keys import KeyColumn, spelling
 from jaxlik.objective.precision import is_traced
 from jaxlik.objective.sample import Sample, require_frequencies
 
@@ -18,35 +19,39 @@ _SPARE_NUMBERS = 2**22  # of padding, which take about as long to fit as one mor
 class Grouping:
     """Group i is the rows `order[offsets[i] : offsets[i] + sizes[i]]` of the table."""
 
-    keys: dict[str, np.ndarray]
+    columns: dict[str, KeyColumn]  # with an entry for each group
     order: np.ndarray
     offsets: np.ndarray
     sizes: np.ndarray
 
     @classmethod
-    def of(cls, columns: Mapping[str, Any]) -> "Grouping":
+    def of(cls, columns: Mapping[str, KeyColumn]) -> "Grouping":
         """Groups are sorted by key, and keep their rows in the table's order."""
-        values = {name: np.asarray(column) for name, column in columns.items()}
-        if len({column.shape for column in values.values()}) > 1 or any(c.ndim != 1 for c in values.values()):
-            raise ValueError(f"The `by` columns {list(values)} must each hold one key for each row.")
-        codes = np.stack([_codes(name, column) for name, column in values.items()])
+        shapes = {column.sortable.shape for column in columns.values()}
+        if len(shapes) > 1 or len(min(shapes)) != 1:
+            raise ValueError(f"The `by` columns {list(columns)} must each hold one key for each row.")
+        codes = np.stack([column.ranks() for column in columns.values()])
         if not codes.size:
             raise ValueError("The table is empty. Give at least one row.")
         order = np.lexsort(codes[::-1])
         offsets = np.flatnonzero(np.diff(codes[:, order], prepend=-1).any(axis=0))
-        keys = {name: column[order[offsets]] for name, column in values.items()}
-        return cls(keys, order, offsets, np.diff(offsets, append=len(order)))
+        distinct = {name: column.take(order[offsets]) for name, column in columns.items()}
+        return cls(distinct, order, offsets, np.diff(offsets, append=len(order)))
+
+    @property
+    def keys(self) -> dict[str, np.ndarray]:
+        return {name: column.keys for name, column in self.columns.items()}
 
     def select(self, groups: np.ndarray) -> "Grouping":
-        keys = {name: column[groups] for name, column in self.keys.items()}
-        return Grouping(keys, self.order, self.offsets[groups], self.sizes[groups])
+        columns = {name: column.take(groups) for name, column in self.columns.items()}
+        return Grouping(columns, self.order, self.offsets[groups], self.sizes[groups])
 
     def rows(self, groups: np.ndarray, length: int) -> np.ndarray:
         """(groups, length): each group's rows of the table, then its last row over and over."""
         return self.order[self.offsets[groups, None] + np.minimum(np.arange(length), self.sizes[groups, None] - 1)]
 
     def name(self, group: int) -> str:
-        return ", ".join(f"{name} = {column[group : group + 1].tolist()[0]!r}" for name, column in self.keys.items())
+        return ", ".join(f"{name} = {spelling(keys, quoted=True)(keys[group])}" for name, keys in self.keys.items())
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,20 +65,23 @@ class LongTable:
 
     @classmethod
     def of(cls, table: Any, by: Any, weights: Any) -> "LongTable":
-        from jaxlik.objective.tables import from_table
+        from jaxlik.objective.tables import split_table
 
-        columns = table if isinstance(table, Mapping) else from_table(table)
+        columns = table if isinstance(table, Mapping) else split_table(table)
         if not isinstance(columns, Mapping):
             raise TypeError(
                 f"`fit_groups` takes a pandas or Polars table, or a dict of columns, not {type(table).__name__}."
             )
-        columns = columns if type(columns) in (dict, OrderedDict) else dict(columns)
+        columns = OrderedDict(columns) if type(columns) is OrderedDict else dict(columns)
         if is_traced(columns, weights):
             raise TypeError("`fit_groups` sorts rows into groups, so its table cannot be traced. Use `fit_batch`.")
         names = list(by) if isinstance(by, list | tuple) else [] if by is None else [by]
         if not names:
             raise ValueError("`by` names no column. Name the one, or several, that say which group each row is in.")
-        grouping = Grouping.of({name: _column(columns, "`by`", name) for name in names})
+        keyed = {name: KeyColumn.of(f"The `by` column {name!r}", _column(columns, "`by`", name)) for name in names}
+        grouping = Grouping.of(keyed)
+        # A list of dates or tuples is one column, and not a pytree.
+        columns |= {name: keyed[name].sortable for name in names if isinstance(columns[name], list | tuple)}
         form, arrays = read(columns)
         length = len(grouping.order)
         for name, array in zip(form.names, arrays):
@@ -143,23 +151,3 @@ def _column(columns: Mapping[Any, Any], what: str, name: Any) -> Any:
         shown = repr(name) if isinstance(name, str | int) else f"a {type(name).__name__}"
         raise ValueError(f"{what} is {shown}, but must name a column of the table: {', '.join(map(repr, columns))}.")
     return columns[name]
-
-
-def _codes(name: str, column: np.ndarray) -> np.ndarray:
-    """The rank of each row's key among the distinct keys."""
-    missing = ValueError(f"The `by` column {name!r} has missing values. Drop those rows, or give them a key.")
-    if column.dtype != object:
-        if (column != column).any():
-            raise missing
-        return np.unique(column, return_inverse=True)[1]
-    distinct = set(column)
-    try:
-        if any(key is None or key != key for key in distinct):
-            raise missing
-    except TypeError:  # pandas' NA is neither true nor false
-        raise missing from None
-    try:
-        ranks = {key: rank for rank, key in enumerate(sorted(distinct))}
-    except TypeError:
-        raise TypeError(f"The `by` column {name!r} mixes keys that cannot be sorted. Make them all text.") from None
-    return np.fromiter(map(ranks.__getitem__, column), int, len(column))
