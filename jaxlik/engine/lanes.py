@@ -58,6 +58,16 @@ class Lanes:
             return runner.derivatives(self.full(x), self.sets, 1)
         return runner.derivatives(self.full(x), self.sets, 2, wide=runner.sample.count is not None)
 
+    def hessians(self, x: Array) -> Array:
+        """(p, p, lanes) outside a search, from the same program as `slopes` where that has them."""
+        return self.runner.derivatives(self.full(x), self.sets, 2, wide=self.runner.sample.count is not None).H
+
+    def blocks(self, count: int, fewest: int) -> int:
+        """Into how many blocks to cut `count` searches of one data set, so that memory does not grow with it."""
+        size = self.runner.objective.size
+        each = max(fewest, self.runner.policy.block_numbers // (4 * size**2 + 16 * size))
+        return 1 if self.runner.traced else -(-count // each)
+
     def targets(self, x: Array, index: Array, order: int = 1) -> tuple[Array, Array]:
         """Values (k, lanes) and gradients (k, p, lanes) of the targets in `index` (k, lanes)."""
         return self.runner.targets(self.full(x), self.full(index), order)[:2]

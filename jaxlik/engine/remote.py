@@ -5,7 +5,6 @@ import os
 import pickle
 import platform
 import threading
-from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from typing import Any, NamedTuple
@@ -16,12 +15,12 @@ from jaxlik.optional import require
 
 _SMALL = 2**16  # bytes that cost less to send with every block than to be asked for
 _OFFERED = 4  # blocks that carry a large parcel unasked
-_KEPT = 64  # parcels that a worker holds
+_KEPT = 64  # parcels that a worker holds, and that the sender keeps count of
 
 _parcels: WeakKeyDictionary[Any, tuple[bytes, bytes]] = WeakKeyDictionary()
-_sent: Counter[bytes] = Counter()
+_sent: dict[bytes, int] = {}
 _received: dict[bytes, Any] = {}
-_lock = threading.Lock()
+_lock, _sending = threading.Lock(), threading.Lock()
 
 
 class Unequipped(NamedTuple):
@@ -44,9 +43,7 @@ class Courier:
     def submit(self, common: tuple[Any, ...], own: tuple[Any, ...], insist: bool) -> Future:
         parcels = []
         for digest, content in map(self._parcel, common):
-            enclosed = insist or len(content) < _SMALL or _sent[digest] < _OFFERED
-            if len(content) >= _SMALL:
-                _sent[digest] += 1
+            enclosed = len(content) < _SMALL or _count_block(digest) <= _OFFERED or insist
             parcels.append((digest, content if enclosed else None))
         return self._executor.submit(_work, self._function, parcels, self._dumps(own))
 
@@ -61,6 +58,19 @@ class Courier:
         return parcel
 
 
+def _count_block(digest: bytes) -> int:
+    """How many blocks have named this parcel, with this one."""
+    with _sending:
+        count = _sent[digest] = _sent.pop(digest, 0) + 1
+        _forget_oldest(_sent)
+    return count
+
+
+def _forget_oldest(by_digest: dict[bytes, Any]) -> None:
+    for digest in list(by_digest)[:-_KEPT]:
+        del by_digest[digest]
+
+
 def _work(function: Callable[..., Any], parcels: list[tuple[bytes, bytes | None]], own: bytes) -> Any:
     with float64():
         common = []
@@ -73,6 +83,5 @@ def _work(function: Callable[..., Any], parcels: list[tuple[bytes, bytes | None]
                 else:
                     _received[digest] = pickle.loads(content)
                 common.append(_received[digest])
-            for digest in list(_received)[:-_KEPT]:
-                del _received[digest]
+            _forget_oldest(_received)
         return function(*common, *pickle.loads(own), None)

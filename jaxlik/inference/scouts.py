@@ -44,7 +44,7 @@ def with_scouts(
 
 def _may_branch(lanes: Lanes, box: Box, fit: Estimate, starts: Array) -> Array:
     each, boxes = lanes.fan_out(len(starts), box)
-    H = each.slopes(lanes.unfold(starts)).H
+    H = each.hessians(lanes.unfold(starts))
     bent = lanes.fold(~every(invert(H, each.full(boxes.lower < boxes.upper)).pivots >= 0))
     on_edge = some(bent[: len(starts) // len(_STRETCHES)])
     return lanes.only(some(bent) & ~on_edge, _leads_elsewhere, (box, fit.f, starts), on_edge)
