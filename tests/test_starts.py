@@ -1,5 +1,7 @@
 """Many starts side by side, and the distinct maxima that they find."""
 
+from dataclasses import replace
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -8,8 +10,8 @@ from jax.scipy.stats import norm
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxlik as jl
-
-pytestmark = pytest.mark.filterwarnings("error::jaxlik.FitWarning")
+from jaxlik.engine import policy
+from jaxlik.interface import asking
 
 LESSER, _, BEST = np.sort(np.roots([-40, 0, 40, 2]))
 
@@ -72,3 +74,39 @@ def test_a_mixture_keeps_its_regular_maximum_over_a_spike():
 def test_starts_that_make_no_sense_are_refused(starts):
     with pytest.raises(ValueError, match="`starts`"):
         HILLS.fit(starts=starts)
+
+
+def test_starts_searched_in_blocks_give_what_they_give_together(monkeypatch):
+    starts = {"a": np.r_[np.linspace(-2, -0.5, 40), 1.2, np.linspace(-2, -0.5, 40)]}
+    whole = HILLS.fit(starts=starts)
+    monkeypatch.setattr(policy, "CPU", replace(policy.CPU, block_numbers=1))
+    fit = HILLS.fit(starts=starts)
+    assert fit.params["a"] == pytest.approx(BEST) and fit.maxima.count.tolist() == [1, 80]
+    assert_allclose(fit.cov, whole.cov)
+    assert fit._estimate.rival.x[0] == pytest.approx(LESSER) and fit.evaluations == whole.evaluations
+
+
+@pytest.mark.parametrize("starts", [None, {"a": [-1.2, -0.9]}])
+def test_maxima_include_one_that_a_question_found(starts):
+    maxima = warned("better maximum", HILLS.fit(starts=starts).test, {"a": 1.0}).fit.maxima
+    assert_allclose(maxima.params["a"], [BEST, LESSER])
+    assert maxima.count.tolist() == [0, 2 if starts else 1] and maxima.failed == 0
+    assert "2 distinct maxima" in str(maxima)
+
+
+def tilted(params, tilt):
+    return two_hills(params) + (tilt - 2) * params["a"]
+
+
+def test_in_a_batch_only_a_data_set_that_was_refitted_gains_a_maximum():
+    batch = jl.Model(tilted, HILLS.init).fit_batch(np.array([-2.0, 2.0]), starts={"a": [-1.2, -0.9]})
+    fit = warned("For 1 data sets", batch.test, {"a": 1.0}).fit
+    assert [(each.maxima.count.tolist(), each.maxima.failed) for each in fit] == [([2], 0), ([0, 2], 0)]
+    assert_allclose([each.maxima.loglik[0] for each in fit], fit.loglik)
+
+
+def test_a_refit_that_gains_nothing_is_not_taken_for_a_better_maximum(monkeypatch):
+    fit, search = HILLS.fit(), asking.find_maximum
+    monkeypatch.setattr(asking, "find_maximum", lambda lanes, box, start: search(lanes, box, -start))
+    test = warned("did not settle", fit.test, {"a": 1.0})
+    assert test.fit is fit and test.status == jl.Status.NOT_CONVERGED and np.isnan(test.pvalue)

@@ -1,7 +1,7 @@
 """Search from many starts side by side, and keep the best."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -11,6 +11,8 @@ from jaxlik.inference.estimate import Better, Box, Estimate
 from jaxlik.searches.arrays import Array, pick, total
 from jaxlik.status import Status
 
+_FEWEST_STARTS = 32  # searched side by side, however large the model
+
 
 class Outcomes(NamedTuple):
     """Where each start led, (starts, ..., lanes)."""
@@ -18,6 +20,11 @@ class Outcomes(NamedTuple):
     x: Array
     f: Array
     status: Array
+
+    @classmethod
+    def of(cls, fit: Estimate) -> "Outcomes":
+        """Of a fit from one start."""
+        return cls(fit.x[None], fit.f[None], fit.status[None])
 
 
 def scatter(lanes: Lanes, box: Box, start: Array, count: int) -> Array:
@@ -36,17 +43,34 @@ def scatter(lanes: Lanes, box: Box, start: Array, count: int) -> Array:
 
 
 def best_maximum(lanes: Lanes, box: Box, starts: Array, search: Callable[..., Estimate]) -> tuple[Estimate, Outcomes]:
+    """Starts are searched a block at a time, and only the best so far keeps its Hessian."""
+    xp, leaders, reached = lanes.xp, list[Estimate](), []
+    for block in xp.array_split(starts, lanes.blocks(len(starts), _FEWEST_STARTS)):
+        each, boxes = lanes.fan_out(len(block), box)
+        fits = lanes.fold(jax.tree.map(each.full, search(each, boxes, lanes.unfold(block))))
+        reached.append((Outcomes(fits.x, fits.f, fits.status), fits.point, _cost(xp, fits), fits.evaluations))
+        fit = _best(xp, _joined(xp, [*leaders, fits]))
+        leaders = [jax.tree.map(lambda array: array[None], fit)]
+    outcomes, points, cost, evaluations = _joined(xp, reached)
+    others = xp.where(abs(cost - fit.f) > 1e-4, cost, xp.inf)
+    rival = Better(pick(points, others.argmin(axis=0)), others.min(axis=0))
+    return fit._replace(evaluations=total(evaluations), rival=rival), outcomes
+
+
+def _cost(xp: Any, fits: Estimate) -> Array:
     """A finite supremum beats an unbounded spike, and a regular maximum wins a tie."""
-    xp = lanes.xp
-    each, box = lanes.fan_out(len(starts), box)
-    fits = jax.tree.map(each.full, search(each, box, lanes.unfold(starts)))
-    usable, fits = lanes.fold((fits.usable, fits))
-    cost = xp.where(usable, fits.f + 1e-6 * (fits.status > Status.AT_BOUND), xp.inf)
-    best = xp.where(usable.any(axis=0), cost.argmin(axis=0), fits.status.argmin(axis=0))
+    return xp.where(fits.usable, fits.f + 1e-6 * (fits.status > Status.AT_BOUND), xp.inf)
+
+
+def _best(xp: Any, fits: Estimate) -> Estimate:
+    """Along the first axis."""
+    cost = _cost(xp, fits)
+    best = xp.where(fits.usable.any(axis=0), cost.argmin(axis=0), fits.status.argmin(axis=0))
     # A search that gave up at a higher likelihood shows that the best maximum is not the highest.
     ahead = xp.where((fits.status == Status.NOT_CONVERGED), fits.f, xp.inf)
     best = xp.where(ahead.min(axis=0) < cost.min(axis=0) - 1e-3, ahead.argmin(axis=0), best)
-    fit = jax.tree.map(lambda array: pick(array, best), fits)
-    others = xp.where(abs(cost - fit.f) > 1e-4, cost, xp.inf)
-    rival = Better(pick(fits.point, others.argmin(axis=0)), others.min(axis=0))
-    return fit._replace(evaluations=total(fits.evaluations), rival=rival), Outcomes(fits.x, fits.f, fits.status)
+    return jax.tree.map(lambda array: pick(array, best), fits)
+
+
+def _joined(xp: Any, trees: list[Any]) -> Any:
+    return trees[0] if len(trees) == 1 else jax.tree.map(lambda *parts: xp.concatenate(parts), *trees)

@@ -17,6 +17,7 @@ from jaxlik.objective.targets import Functions
 
 if TYPE_CHECKING:
     from jaxlik.interface.fit import Fit
+    from jaxlik.interface.problem import Problem
 
 _REFITS = 5
 
@@ -45,37 +46,56 @@ def ask(
 ) -> tuple["Fit", Any, list[str]]:
     """The answer of `job(lanes, box, estimate, *inputs)`, the fit that it is for, and anything to warn of.
 
-    An answer has a field `better`. Data sets for which that holds a point are refitted from it, and asked again.
+    An answer has a field `better`. Data sets for which that holds a point are refitted from it, and if that
+    gains anything, asked again.
     """
     options: dict[str, Any] = {"functions": functions, "lanes_per_set": lanes_per_set, "label": label}
     problem, estimate = fit._problem, fit._estimate
     answer = problem.map(job, estimate, *inputs, **options)
     if problem.is_live(estimate.f, inputs, functions and functions.program.consts):
         return fit, answer, []
+    tried = np.zeros(estimate.f.shape, bool)  # and gained nothing
     for _ in range(_REFITS):
-        (rows,) = np.nonzero(answer.better.f < np.inf)
+        (rows,) = np.nonzero((answer.better.f < np.inf) & ~tried)
         if not rows.size:
             break
-        part = problem if problem.count is None else problem.select(rows)
-        better = without_idle(part.space, part.map(find_maximum, answer.better.x[..., rows]))
+        better = without_idle(problem.space, _some(problem, rows).map(find_maximum, answer.better.x[..., rows]))
+        gained = better.f < estimate.beaten_below[rows]
+        tried[rows[~gained]] = True
+        if not gained.any():
+            break
+        rows, better = rows[gained], take(better, gained)
         # The old maximum may hold another piece of a region.
         better = better._replace(rival=Better(estimate.point[..., rows], estimate.f[rows]))
         if estimate.rival is None:
             estimate = estimate._replace(rival=Better(estimate.point, np.full_like(estimate.f, np.inf)))
-        again = part.map(job, better, *take(inputs, rows), **options)
+        again = _some(problem, rows).map(job, better, *take(inputs, rows), **options)
         estimate, answer = jax.tree.map(
             lambda whole, new, rows=rows: put(whole.copy(), rows, new), (estimate, answer), (better, again)
         )
-    if estimate is fit._estimate:
-        return fit, answer, []
-    gains = np.nan_to_num(fit._estimate.f - estimate.f, posinf=np.inf)
-    whose = "The search" if problem.count is None else f"For {np.count_nonzero(gains):,} data sets the search"
-    gain = f"{'' if problem.count is None else 'up to '}{gains.max():.3g}"
-    note = (
-        f"{whose} found a better maximum (log-likelihood higher by {gain}). "
-        "The answer is for that one, which is in the result's `.fit`. Use `starts=` to look for others."
-    )
-    return fit._with(estimate), answer, [note]
+    notes, unsettled = [], answer.better.f < np.inf
+    if estimate is not fit._estimate:
+        gains = np.nan_to_num(fit._estimate.f - estimate.f, posinf=np.inf)
+        gain = f"{'' if problem.count is None else 'up to '}{gains.max():.3g}"
+        notes.append(
+            f"{_the_search(problem, gains > 0)} found a better maximum (log-likelihood higher by {gain}). "
+            "The answer is for that one, which is in the result's `.fit`. Use `starts=` to look for others."
+        )
+        fit = fit._with(estimate)
+    if unsettled.any():
+        notes.append(
+            f"{_the_search(problem, unsettled)} met a point more likely than the maximum, and refitting did not settle "
+            "on a maximum above it. Fit again with `starts=`, and add `bounds` where the density loses its precision."
+        )
+    return fit, answer, notes
+
+
+def _some(problem: "Problem", rows: np.ndarray) -> "Problem":
+    return problem if problem.count is None else problem.select(rows)
+
+
+def _the_search(problem: "Problem", sets: np.ndarray) -> str:
+    return "The search" if problem.count is None else f"For {np.count_nonzero(sets):,} data sets the search"
 
 
 def report(notes: list[str]) -> None:

@@ -1,16 +1,18 @@
 """`Fit.bootstrap`."""
 
+import math
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import jax
 import numpy as np
 
 from jaxlik.engine.lanes import Lanes
 from jaxlik.engine.packing import take
 from jaxlik.engine.runner import Runner
-from jaxlik.inference.draws import generate
+from jaxlik.inference.draws import Draws, generate
 from jaxlik.inference.maximum import find_maximum
-from jaxlik.interface import asking, messages, methods
+from jaxlik.interface import asking, messages, methods, sizes
 from jaxlik.interface.elements import without_idle
 
 if TYPE_CHECKING:
@@ -23,6 +25,7 @@ def bootstrap(fit: "Fit", number: int, seed: int) -> "Fit":
     for reason in asking.why_unusable(fit):
         raise ValueError(reason)
     source, estimate = fit._problem, fit._estimate
+    sizes.require_draws(draws.number, _numbers_per_replicate(fit, draws), source.count)
     owners = np.repeat(np.arange(source.count or 1), draws.number)
     x, start = (np.where(estimate.usable, point, np.nan)[:, owners] for point in (estimate.x, estimate.point))
     whole: Any = source if source.count is None else source.select(owners)
@@ -38,3 +41,15 @@ def bootstrap(fit: "Fit", number: int, seed: int) -> "Fit":
     replicates = type(fit)(problem, found, start)
     messages.warn_about_fit(replicates)
     return replicates
+
+
+def _numbers_per_replicate(fit: "Fit", draws: Draws) -> int:
+    """Its estimate and its own data, on average over the data sets."""
+    problem, numbers = fit._problem, 0
+    for part, _ in problem.parts:
+        sample = part._load(slice(1))
+        changed = draws.generator.recipe(part.objective, sample).changed
+        own = (shape for at, (shape, _) in enumerate(sample.signature) if sample.batched[at] or at in changed)
+        numbers += sum(map(math.prod, own)) * (part.count or 1)
+    estimate = sum(math.prod(array.shape[:-1]) for array in jax.tree.leaves(fit._estimate))
+    return estimate + numbers // (problem.count or 1)

@@ -24,8 +24,13 @@ if TYPE_CHECKING:
 def confint(
     fit: "Fit", targets: Any, level: float, name: str | None, draws: int | None = None, seed: int = 0
 ) -> Intervals:
-    root, named = asking.critical_root(level), resolve_many(fit._problem, targets)
-    method = methods.choose(fit, name, draws, seed, named.consts)
+    asking.critical_root(level)
+    named = resolve_many(fit._problem, targets)
+    return intervals(fit, named, level, methods.choose(fit, name, draws, seed, named.consts))
+
+
+def intervals(fit: "Fit", named: Targets, level: float, method: methods.Method) -> Intervals:
+    root = asking.critical_root(level)
     errors: tuple[Any, ...] = ()
     if method.statistic is None:
         fit, ends, notes = (_by_wald if method.name == "wald" else _by_profile)(fit, named, root)
@@ -67,6 +72,7 @@ def _by_inversion(
     if method.refits:
         methods.require_resolution(method.refits, 1 - level, "this level")
     assert method.statistic is not None
+    method.require_room(2 * len(named.flat), fit._problem.space.size)
     job = partial(statistic_ends, method.statistic, named.flat, asking.critical_root(level))
     lanes = 4 * len(named.flat) * method.lanes
     fit, found, notes = asking.ask(fit, job, functions=named.functions, lanes_per_set=lanes, label="Intervals")

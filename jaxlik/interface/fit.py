@@ -65,7 +65,7 @@ class Fit(Result):
 
     @property
     def groups(self) -> dict[str, Any] | None:
-        """After `fit_groups`: for each `by` column, the key of each data set."""
+        """After `fit_groups`: for each `by` column, the key of each data set. Select one with `==`."""
         return self._problem.groups
 
     @property
@@ -152,7 +152,7 @@ class Fit(Result):
 
     @cached_property
     def maxima(self) -> Maxima:
-        """The distinct maxima that `starts=` found, best first."""
+        """The distinct maxima that `starts=` found, best first. One that only a question found has a `count` of 0."""
         with float64():
             return maxima.distinct_maxima(self)
 
@@ -315,7 +315,8 @@ class Fit(Result):
 
     def _with(self, estimate: Estimate) -> "Fit":
         """At a better maximum. A sandwich fit runs no search, and so never meets one."""
-        fit, draws = replace(self, _estimate=estimate), self._covariance and self._covariance.draws
+        fit = replace(self, _estimate=estimate, _outcomes=self._outcomes or Outcomes.of(self._estimate))
+        draws = self._covariance and self._covariance.draws
         return replace(fit, _covariance=covariance.expected(fit, draws)) if draws else fit
 
     def _compute(self, job: Callable[..., Any], *inputs: Any, functions: Any = None, lanes_per_set: int = 1) -> Any:

@@ -10,8 +10,8 @@ import numpy as np
 
 from jaxlik.inference.contour import Edge, find_contour
 from jaxlik.inference.surface import GRID_POINTS, choose_grids, find_surface, pairs
-from jaxlik.interface import asking
-from jaxlik.interface.profile import read_grid, settle
+from jaxlik.interface import asking, sizes
+from jaxlik.interface.profile import grid_length, in_blocks, read_grid, settle
 from jaxlik.interface.targets import Target, Targets, resolve_scalars
 from jaxlik.results.joint import Contour, Surface
 from jaxlik.searches.arrays import namespace
@@ -25,6 +25,7 @@ def contour(fit: "Fit", target_a: Target, target_b: Target, level: float, points
     asking.critical_root(level)
     if not (isinstance(points, numbers.Integral) and points >= 4):
         raise ValueError(f"`points` is {points!r}, but must be a whole number, at least 4.")
+    sizes.require_contour(int(points), fit._problem.count, fit._problem.space.size)
     named, names = _resolve_pair(fit, target_a, target_b)
     if fit._problem.is_live(fit._estimate.f, named.consts):
         raise TypeError("`contour` cannot run inside jit, vmap or grad. Use `fit_batch`, or `surface` with both grids.")
@@ -49,6 +50,8 @@ def contour(fit: "Fit", target_a: Target, target_b: Target, level: float, points
 
 def surface(fit: "Fit", target_a: Target, target_b: Target, grid_a: Any, grid_b: Any) -> Surface:
     named, names = _resolve_pair(fit, target_a, target_b)
+    cells = math.prod(grid_length(fit, grid, GRID_POINTS) for grid in (grid_a, grid_b))
+    sizes.require_grid(cells, fit._problem.count, fit._problem.space.size)
     grids = [read_grid(fit, index, grid) for index, grid in zip(named.flat, (grid_a, grid_b))]
     if grid_a is None or grid_b is None:
         if fit._problem.is_live(fit._estimate.f, named.consts):
@@ -57,7 +60,7 @@ def surface(fit: "Fit", target_a: Target, target_b: Target, grid_a: Any, grid_b:
         chosen = fit._problem.map(job, fit._estimate, functions=named.functions, lanes_per_set=GRID_POINTS)
         grids = [default if grid is None else grid for grid, default in zip(grids, chosen)]
     goals = pairs(namespace(*grids), *grids)
-    job = partial(find_surface, targets=named.flat)
+    job = partial(in_blocks, partial(find_surface, targets=named.flat))
     fit, found, notes = asking.ask(
         fit, job, goals, functions=named.functions, lanes_per_set=len(goals), label="Surfaces"
     )

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jaxlik.inference.draws import Draws
-from jaxlik.inference.limits import ASYMPTOTIC_POINTS, Limits, find_limits
-from jaxlik.interface import asking, methods
+from jaxlik.inference.limits import ASYMPTOTIC_POINTS, SIMULATED_POINTS, Limits, find_limits
+from jaxlik.interface import asking, methods, sizes
 from jaxlik.interface.targets import Target, resolve_scalars
 from jaxlik.objective.generating import Generator
 from jaxlik.results.limit import UpperLimit
@@ -32,6 +32,7 @@ def upper_limit(fit: "Fit", target: Target, level: float, method: str, draws: in
     else:
         source = methods.refit_draws(fit, "method='simulation'", draws, seed)
         methods.require_resolution(source, 0.5 * (1 - level), "the median expected limit")
+        sizes.require_draws(source.number, 3 * SIMULATED_POINTS)  # with signal, without, and those sorted
         lanes = source.number
     job = partial(find_limits, source, index, root)
     fit, found, notes = asking.ask(fit, job, functions=named.functions, lanes_per_set=lanes, label="Limits")

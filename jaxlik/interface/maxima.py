@@ -4,31 +4,40 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from jaxlik.inference.multistart import Outcomes
 from jaxlik.results.maxima import Maxima
 from jaxlik.status import Status
 
 if TYPE_CHECKING:
     from jaxlik.interface.fit import Fit
 
+_SAME_HEIGHT = 1e-4  # in log-likelihood
+_SAME_PLACE = 1e-2  # in conditional standard errors
+
 
 def distinct_maxima(fit: "Fit") -> Maxima:
     if fit._problem.count is not None:
         raise ValueError("`maxima` describes one data set. Use `fit[i].maxima`.")
     best = fit._estimate
-    x, f, status = (array[..., 0] for array in fit._outcomes or (best.x[None], best.f[None], best.status[None]))
+    x, f, status = (array[..., 0] for array in fit._outcomes or Outcomes.of(best))
+    starts = len(f)
+    if best.f[0] not in f:  # a question found it, and no start did
+        x, f, status = (np.concatenate([old, new[..., 0]]) for old, new in zip((x, f, status), Outcomes.of(best)))
     scale = np.sqrt(np.nan_to_num(best.curvature[:, 0]))
-    leaders: list[int] = []
-    counts: list[int] = []
-    for start in (start for start in np.argsort(f) if status[start] <= Status.DIVERGED):
-        for position, leader in enumerate(leaders):
-            level = f[start] == f[leader] or abs(f[start] - f[leader]) < 1e-4 + best.noise[0]
-            # Points on one ridge, or along one runaway, are the same answer.
-            spread_out = min(status[start], status[leader]) >= Status.SINGULAR
-            if level and (spread_out or (abs(x[start] - x[leader]) * scale).max() < 1e-2):
-                counts[position] += 1
-                break
-        else:
-            leaders.append(start)
-            counts.append(1)
+    order = np.argsort(f)
+    order = order[status[order] <= Status.DIVERGED]
+    level_until = np.searchsorted(f[order], f[order] + _SAME_HEIGHT + np.nan_to_num(best.noise[0], posinf=0), "right")
+    claimed, leaders, counts = np.zeros(len(f), bool), [], []
+    for position, leader in enumerate(order):
+        if claimed[leader]:
+            continue
+        level = order[position : level_until[position]]
+        level = level[~claimed[level]]
+        # Points on one ridge, or along one runaway, are the same answer.
+        spread_out = np.minimum(status[level], status[leader]) >= Status.SINGULAR
+        same = level[spread_out | ((abs(x[level] - x[leader]) * scale).max(axis=1) < _SAME_PLACE) | (level == leader)]
+        claimed[same] = True
+        leaders.append(leader)
+        counts.append(int(np.count_nonzero(same < starts)))
     params = fit._tree(x[leaders][..., None])
-    return Maxima(-f[leaders], params, status[leaders], np.array(counts), len(f) - sum(counts), fit)
+    return Maxima(-f[leaders], params, status[leaders], np.array(counts), starts - sum(counts), fit)

@@ -11,7 +11,7 @@ from jaxlik.inference.draws import Draws
 from jaxlik.inference.inversion import Statistic
 from jaxlik.inference.rstar import RStar
 from jaxlik.inference.score import Score
-from jaxlik.interface import asking
+from jaxlik.interface import asking, sizes
 from jaxlik.objective.generating import Generator
 from jaxlik.status import Status
 
@@ -41,6 +41,11 @@ class Method(NamedTuple):
     def lanes(self) -> int:
         """About how many lanes' worth of memory one reading takes, beyond the simulated block in hand."""
         return 1 if self.draws is None else 1 + self.draws.number // 16
+
+    def require_room(self, readings: int, parameters: int) -> None:
+        """For so many readings of one data set at once. A refit leaves its statistic, and a moment two scores."""
+        if self.draws is not None:
+            sizes.require_draws(self.draws.number, readings * (1 if self.refits else 2 * parameters + 1))
 
 
 def choose(fit: "Fit", name: str | None, draws: int | None, seed: int, *traced: Any) -> Method:
@@ -100,7 +105,7 @@ def generator(fit: "Fit", name: str, what: str, or_else: str = "") -> Generator:
 
 def refit_draws(fit: "Fit", what: str, draws: int | None, seed: int) -> Draws:
     """For data sets that are to be fitted."""
-    found = _draws(fit, what, REFITS if draws is None else draws, seed, 1)
+    found = _draws(fit, what, REFITS if draws is None else draws, seed, 1, 1)
     for part, _ in fit._problem.parts:
         if part.sample.weighted and not np.isin(part._load(slice(None)).arrays[-1], (0, 1)).all():
             raise ValueError(
@@ -113,7 +118,7 @@ def refit_draws(fit: "Fit", what: str, draws: int | None, seed: int) -> Draws:
 def moment_draws(fit: "Fit", what: str, draws: int | None, seed: int) -> Draws:
     """For covariances, which are singular unless there are more draws than parameters."""
     size = fit._problem.space.size
-    return _draws(fit, what, max(MOMENTS, 4 * size) if draws is None else draws, seed, size + 2)
+    return _draws(fit, what, max(MOMENTS, 4 * size) if draws is None else draws, seed, size + 2, 2 * size + 1)
 
 
 def require_resolution(draws: Draws, share: float, what: str) -> None:
@@ -170,10 +175,11 @@ def failed_refits(failed: np.ndarray, draws: Draws) -> list[str]:
     ]
 
 
-def _draws(fit: "Fit", what: str, number: Any, seed: Any, least: int) -> Draws:
+def _draws(fit: "Fit", what: str, number: Any, seed: Any, least: int, numbers_per_draw: int) -> Draws:
     made = generator(fit, "simulate", what)
     if not (isinstance(number, numbers.Integral) and not isinstance(number, bool) and int(number) >= least):
         raise ValueError(f"`draws` is {number!r}, but {what} needs a whole number here, at least {least}.")
     if not (isinstance(seed, numbers.Integral) and 0 <= int(seed) < 2**53):
         raise ValueError(f"`seed` is {seed!r}. Give a whole number from 0 to 2**53 - 1.")
+    sizes.require_draws(int(number), numbers_per_draw)
     return Draws(made, int(number), int(seed))

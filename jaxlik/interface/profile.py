@@ -4,19 +4,21 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxlik.engine.lanes import Lanes
 from jaxlik.inference import implicit
 from jaxlik.inference.curve import GRID_POINTS, choose_grid, find_curve, find_pieces
+from jaxlik.inference.ends import best_of
 from jaxlik.inference.estimate import Box, Estimate
 from jaxlik.inference.inversion import Curve, statistic_curve, statistic_pieces
 from jaxlik.inference.points import Points
 from jaxlik.inference.springs import ProfilePoint
 from jaxlik.inference.wald import linearise, wald_curve, wald_points
-from jaxlik.interface import asking, methods
-from jaxlik.interface.confint import confint
+from jaxlik.interface import asking, methods, sizes
+from jaxlik.interface.confint import intervals
 from jaxlik.interface.starts import require_inside
 from jaxlik.interface.targets import Target, Targets, resolve_scalars
 from jaxlik.objective.precision import float64, is_traced, require_float64
@@ -27,13 +29,17 @@ from jaxlik.status import Status
 if TYPE_CHECKING:
     from jaxlik.interface.fit import Fit
 
+_FEWEST_POINTS = 2048  # of a grid that are searched side by side, however large the model
+
 
 def profile(fit: "Fit", target: Target, grid: Any, name: str, draws: int | None, seed: int) -> Profile:
     named = resolve_scalars(fit._problem, target)
+    count = grid_length(fit, grid, GRID_POINTS)
+    sizes.require_grid(count, fit._problem.count, fit._problem.space.size)
     index, grid = int(named.flat[0]), read_grid(fit, named.flat[0], grid)
     method = methods.choose(fit, name, draws, seed, grid, named.consts)
     if method.statistic is None:
-        count, notes = GRID_POINTS if grid is None else len(grid), list[str]()
+        notes: list[str] = []
         if method.name == "wald":
             found = fit._compute(partial(wald_curve, index), grid, functions=named.functions, lanes_per_set=count)
         else:
@@ -51,7 +57,7 @@ def profile(fit: "Fit", target: Target, grid: Any, name: str, draws: int | None,
 
     def region(level: float) -> Any:
         with float64():
-            return _region(fit, named, target, found, level, method)
+            return _region(fit, named, found, level, method)
 
     return Profile(
         name=named.names[0],
@@ -74,7 +80,10 @@ def ask_curve(
 ) -> tuple["Fit", Curve, ProfilePoint]:
     """A method's statistic at `goals` (points, k, 1 or data sets), after one warning of any trouble."""
     job = partial(job, method.statistic, named.flat[:, None])
-    lanes = 2 * method.lanes * (GRID_POINTS if goals is None else len(goals))
+    count = GRID_POINTS if goals is None else len(goals)
+    method.require_room(count, fit._problem.space.size)
+    sizes.require_grid(count, None, fit._problem.space.size, hessians=2)
+    lanes = 2 * method.lanes * count
     fit, curve, notes = asking.ask(fit, job, goals, functions=named.functions, lanes_per_set=lanes, label="Profiles")
     notes += methods.why_unsound(fit, method, curve.singular, np.isnan(curve.z).any(axis=0))
     if method.refits:
@@ -82,16 +91,23 @@ def ask_curve(
     return fit, curve, settle(fit, named, curve.goals, Points(curve.point, None, curve.better), notes, method.name)
 
 
+def grid_length(fit: "Fit", grid: Any, default: int) -> int:
+    """From its shape alone."""
+    if grid is None:
+        return default
+    shape, count = sizes.shape_of(grid), fit._problem.count
+    if 0 in shape or not (len(shape) == 1 or (len(shape) == 2 and shape[0] == count)):
+        each = "" if count is None else f", or ({count}, points) for a grid per data set"
+        raise ValueError(f"`grid` has shape {shape}. Give the values to profile at, shape (points,){each}.")
+    return shape[-1]
+
+
 def read_grid(fit: "Fit", index: int, grid: Any) -> Array:
-    """(points, 1 or data sets), or None."""
+    """(points, 1 or data sets), or None. `grid_length` has checked its shape."""
     if grid is None:
         return None
     require_float64(grid)
-    count = fit._problem.count
     grid = (jnp if is_traced(grid) else np).array(grid, dtype=float)
-    if not grid.size or not (grid.ndim == 1 or (grid.ndim == 2 and len(grid) == count)):
-        each = "" if count is None else f", or ({count}, points) for a grid per data set"
-        raise ValueError(f"`grid` has shape {grid.shape}. Give the values to profile at, shape (points,){each}.")
     grid = grid[:, None] if grid.ndim == 1 else grid.T
     require_valid(fit, "A grid value", index, grid)
     return grid
@@ -111,14 +127,16 @@ def require_valid(fit: "Fit", what: str, index: int, values: Array) -> None:
 def settle(fit: "Fit", named: Targets, goals: Array, points: Points, notes: list[str], method: str) -> Any:
     """The points of an answer: live under a trace, and otherwise after one warning of any trouble."""
     point, problem, index = points.point, fit._problem, named.flat[:, None]
-    if problem.is_live(fit._estimate.f, goals, named.consts):
-        if method == "wald":
-            return fit._compute(wald_points, index, goals, functions=named.functions).point
-        beaten = points.better.f < np.inf
-        point = point._replace(
-            f=jnp.where(beaten, jnp.nan, point.f),
-            status=jnp.where(beaten, Status.NOT_CONVERGED, point.status),
-        )
+    live = problem.is_live(fit._estimate.f, goals, named.consts)
+    if live and method == "wald":
+        return fit._compute(wald_points, index, goals, functions=named.functions).point
+    # A statistic cannot be measured from a maximum that is known not to be one.
+    beaten = points.better.f < np.inf
+    if live or beaten.any():
+        xp = jnp if live else np
+        status = xp.where(beaten, Status.NOT_CONVERGED, point.status)
+        point = point._replace(f=xp.where(beaten, np.nan, point.f), status=status)
+    if live:
         return problem.live(implicit.live_points, index, goals, point, functions=named.functions)
     failed = point.status >= Status.NOT_CONVERGED
     if failed.any():
@@ -131,18 +149,35 @@ def settle(fit: "Fit", named: Targets, goals: Array, points: Points, notes: list
     return point
 
 
+def in_blocks(job: Callable[..., Points], lanes: Lanes, box: Box, fit: Estimate, goals: Array) -> Points:
+    """`job` on every nth goal at a time, so that each block covers the whole grid."""
+    step = lanes.blocks(len(goals), _FEWEST_POINTS)
+    if step == 1:
+        return job(lanes, box, fit, goals)
+    whole: Any = None
+    betters = []
+    for first in range(step):
+        found = job(lanes, box, fit, goals[first::step])
+        if whole is None:
+            whole = jax.tree.map(lambda part: np.empty((len(goals), *part.shape[1:]), part.dtype), found.point)
+        for array, part in zip(whole, found.point):
+            array[first::step] = part
+        betters.append(jax.tree.map(lanes.full, found.better))
+    x, f = map(np.stack, zip(*betters))
+    return found._replace(point=whole, better=best_of(lanes, x, f, f < np.inf))
+
+
 def _curve_block(target: int, lanes: Lanes, box: Box, fit: Estimate, grid: Array) -> Points:
-    return find_curve(lanes, box, fit, choose_grid(lanes, box, fit, target) if grid is None else grid, target)
+    grid = choose_grid(lanes, box, fit, target) if grid is None else grid
+    return in_blocks(partial(find_curve, target=target), lanes, box, fit, grid)
 
 
-def _region(
-    fit: "Fit", named: Targets, target: Target, points: Points | Curve, level: float, method: methods.Method
-) -> Any:
+def _region(fit: "Fit", named: Targets, points: Points | Curve, level: float, method: methods.Method) -> Any:
     root = asking.critical_root(level)
     if is_traced(points.point.f, fit._estimate.f):
         raise TypeError("A region has any number of pieces, so it cannot be traced. Use `fit.confint` instead.")
     if method.name == "wald":
-        (interval,) = confint(fit, [target], level, method.name).values()
+        (interval,) = intervals(fit, named, level, method).values()
         pieces = [[pair] for pair in zip(np.ravel(interval.lower).tolist(), np.ravel(interval.upper).tolist())]
     else:
         index, lanes = int(named.flat[0]), len(points.point.f) * method.lanes
