@@ -39,12 +39,14 @@ def words(text):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(page, tmp_path):
-    """A text block marked `<!-- output -->` must be what is printed. Only a page that says so may warn."""
+    """A text block marked `<!-- output -->` must be what is printed. Only lines marked `# warns` warn, once."""
     text = page.read_text("utf-8")
-    done = run(tmp_path, "-c", script_of(text))
+    script = script_of(text)
+    done = run(tmp_path, "-W", "always::UserWarning", "-c", script)
     for output in OUTPUT.findall(text):
         assert output and words(output) in words(done.stdout), done.stdout
-    assert "warn" in text or "FitWarning" not in done.stderr, done.stderr
+    marked = [str(number) for number, line in enumerate(script.splitlines(), 1) if "# warns" in line]
+    assert re.findall(r"(\d+): FitWarning", done.stderr) == marked, done.stderr
 
 
 def test_the_reference_has_every_public_name():
