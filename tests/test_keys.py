@@ -67,6 +67,7 @@ CASES = {
     "pandas category": (pd.Series(pd.Categorical(TEXT, ["low", "mid", "high"], ordered=True)), TEXT),
     "pandas mixed": (pd.Series([1, 2, "1"]), [1, 2, "1"]),
     "pandas tuples": (pd.Series(TUPLES), TUPLES),
+    "pandas index of tuples": (pd.MultiIndex.from_tuples(TUPLES), TUPLES),
     "pandas on arrow": (pd.Series(DECIMALS, dtype=pd.ArrowDtype(pa.decimal128(38, 20))), DECIMALS),
     "polars decimals": (pl.Series(LARGE).cast(pl.Decimal(38, 0)), LARGE),
     "polars int128": (pl.Series(WIDE, dtype=pl.Int128), WIDE),
@@ -111,6 +112,8 @@ def test_keys_stay_distinct_and_select_their_group(case):
         assert_allclose(fit[fit.groups["g"] == key].params, [position], atol=1e-9)
         assert (fit.groups["g"] != key).sum() == 2
         assert (fit.groups["g"] == fit.groups["g"][position]).tolist() == [row == position for row in range(3)]
+    empty = fit[:0]
+    assert not (empty.groups["g"] == keys[0]).size and not len(empty.to_frame())
     assert len({line.rpartition(": ")[0] for line in str(fit).splitlines()[-3:]}) == 3
     for backend in ("pandas", "polars", "pyarrow"):
         frame = fit[::-1].to_frame(backend=backend)

@@ -27,7 +27,7 @@ def _from_series(keys: np.ndarray, series: Any, library: ModuleType) -> Any:
     if source.implementation.to_native_namespace() is library:
         return series
     known = keys.dtype != object or all(isinstance(key, _IN_ARROW) for key in keys)
-    if not (known and source.dtype not in (nw.Object, nw.Unknown) and find_spec("pyarrow")):
+    if not (known and source.dtype not in (nw.Object, nw.Unknown, nw.Int128, nw.UInt128) and find_spec("pyarrow")):
         return None
     arrow = source.to_arrow()
     if library.__name__ == "pandas":

@@ -11,8 +11,6 @@ import numpy as np
 
 from jaxlik.objective.data import is_from_table_library, objects
 
-_SEQUENCES = tuple, list, np.ndarray, np.void
-
 
 class Keys(np.ndarray):
     """An array whose `==` finds a key in whichever form the user holds it.
@@ -23,8 +21,8 @@ class Keys(np.ndarray):
     def __eq__(self, key: Any) -> Any:
         own = np.asarray(self)
         key = key.as_py() if hasattr(key, "as_py") else key  # a scalar of Arrow's
-        nested = own.dtype.kind in "OV" and isinstance(key, _SEQUENCES) and not isinstance(key, np.ndarray)
-        if (nested and any(isinstance(each, _SEQUENCES) for each in own.flat)) or not np.ndim(key):
+        one_list = isinstance(key, list) and _types(own.ravel()) & {list, tuple}
+        if one_list or (isinstance(key, tuple) and own.dtype.kind in "OV") or not np.ndim(key):
             return _matches(own, key)
         return own == np.asarray(key)
 

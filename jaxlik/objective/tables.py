@@ -33,6 +33,8 @@ def wrapped(native: Any) -> Any:
             "Pass the table before grouping, and name its keys: `model.fit_groups(table, by='column')`."
         )
     pandas, arrow = map(sys.modules.get, ("pandas", "pyarrow"))
+    if pandas and isinstance(native, pandas.MultiIndex):
+        native = native.to_flat_index()
     if pandas and isinstance(native, pandas.Index | pandas.api.extensions.ExtensionArray):
         native = pandas.Series(native, dtype=native.dtype)
     elif arrow and isinstance(native, arrow.Array):
