@@ -44,11 +44,16 @@ def counting():
 
 @pytest.mark.parametrize(("n", "b", "published"), [(3, 0.0, (1.10, 7.42)), (10, 3.0, (2.63, 13.50))])
 def test_feldman_cousins(counting, n, b, published):
-    """Table IV of Feldman and Cousins (1998), which is rounded to 0.01."""
-    found = counting.fit({"n": n, "b": b}).confint(level=0.9, method="simulation", seed=1)["s"]
-    assert abs(found.lower - published[0]) < 0.01 + 3 * found.lower_error < 0.2
-    assert abs(found.upper - published[1]) < 0.01 + 3 * found.upper_error < 1.0
-    assert found.failed == 0
+    """Table IV of Feldman and Cousins (1998). At 7.42 the p-value is 0.102, and these first draws make it 0.096."""
+    found = counting.fit({"n": n, "b": b}).confint(level=0.9, method="simulation")["s"]
+    assert [found.lower, found.upper] == pytest.approx(published, abs=0.02)
+    assert 0 < found.lower_error < 0.05 and found.failed == 0
+
+
+def test_a_region_has_no_gaps_between_teeth(counting):
+    """With one count on a background of 5, signals from 0.87 to 0.98 are rejected at 90%, and then not up to 1.20."""
+    curve = counting.fit({"n": 1, "b": 5.0}).profile("s", [0.3, 0.9, 1.15, 2.0], method="simulation", draws=2000)
+    assert curve.region(0.9) == [pytest.approx((0.0, 1.20), abs=0.01)]
 
 
 def test_ties_count(counting):

@@ -1,7 +1,8 @@
 """The distribution of the likelihood ratio, from refits of data simulated under the null."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from hashlib import blake2b
 from typing import NamedTuple
 
 import jax
@@ -18,10 +19,13 @@ from jaxlik.inference.inversion import Question, Statistic, hold, pose, signed_r
 from jaxlik.inference.maximum import find_maximum
 from jaxlik.inference.points import find_points
 from jaxlik.inference.springs import ProfilePoint
-from jaxlik.searches.arrays import Array, every, pick
+from jaxlik.searches.arrays import Array, choose, every, pick
 from jaxlik.status import Status
 
 TIE = 1e-6  # values of W this close count as equal: discrete data repeats, but its refits differ by rounding
+_ROUNDS = 16  # of `draws` each: the most that one reading takes
+_DECISIVE = 3.0  # Monte Carlo errors between a p-value and the size of the test
+_SEED_STRIDE = 0x9E3779B97F4A7  # keeps the later rounds of one seed apart from those of its neighbours
 
 
 class Tail(NamedTuple):
@@ -38,15 +42,29 @@ class Calibrated(NamedTuple):
     better: Better
 
 
-def tail(simulated: Array, observed: Array) -> Tail:
-    """(1 + k)/(1 + n), when k of the n values (draws, lanes) that are not NaN are at least the one `observed`.
+class _Tally(NamedTuple):
+    extreme: Array
+    valid: Array
+    rounds: Array
+    refits: Array
+    done: Array
 
-    Counting the data as one more draw keeps a test from rejecting too often, however few the draws.
-    """
-    valid = np.count_nonzero(~np.isnan(simulated), axis=0)
-    pvalue = (1 + np.count_nonzero(simulated >= observed - TIE, axis=0)) / (1 + valid)
-    pvalue = np.where((2 * valid >= len(simulated)) & ~np.isnan(observed), pvalue, np.nan)
-    return Tail(pvalue, np.sqrt(pvalue * (1 - pvalue) / valid), len(simulated) - valid)
+
+def tail(simulated: Array, observed: Array) -> Tail:
+    """The share of the values (draws, lanes) that are not NaN which are at least the one `observed`."""
+    extreme, valid = _count(simulated, observed)
+    pvalue, error = _share(np.where((2 * valid >= len(simulated)) & ~np.isnan(observed), extreme, np.nan), valid)
+    return Tail(pvalue, error, len(simulated) - valid)
+
+
+def _count(simulated: Array, observed: Array) -> tuple[Array, Array]:
+    return np.count_nonzero(simulated >= observed - TIE, axis=0), np.count_nonzero(~np.isnan(simulated), axis=0)
+
+
+def _share(extreme: Array, valid: Array) -> tuple[Array, Array]:
+    """(1 + k)/(1 + n) and its error. Counting the data as one more draw keeps a test from rejecting too often."""
+    pvalue = (1 + extreme) / (1 + valid)
+    return pvalue, np.sqrt(pvalue * (1 - pvalue) / valid)
 
 
 def on_normal_scale(pvalue: Array, error: Array) -> tuple[Array, Array]:
@@ -61,6 +79,21 @@ def over_draws(lanes: Lanes, draws: Draws, x: Array, job: Callable[..., Array], 
     for toys, owner, draw in simulated(lanes, draws, x):
         values[draw, owner] = job(toys, *take(inputs, owner))
     return values
+
+
+def _over_distinct(
+    lanes: Lanes, draws: Draws, x: Array, job: Callable[..., Array], *inputs: object
+) -> tuple[Array, Array]:
+    """`over_draws`, with one job for each different data set; and how many those were in each lane."""
+    values, seen = np.empty((draws.number, len(lanes))), [set[bytes]() for _ in range(len(lanes))]
+    for toys, owner, draw in simulated(lanes, draws, x):
+        rows = np.column_stack([np.reshape(array, (len(toys), -1)) for array in toys.runner.sample.batched_arrays])
+        keyed = np.ascontiguousarray(np.column_stack([owner, rows]))
+        _, first, copy = np.unique(keyed.view(f"V{keyed[0].nbytes}")[:, 0], return_index=True, return_inverse=True)
+        values[draw, owner] = job(Lanes(toys.runner, toys.sets[first]), *take(inputs, owner[first]))[copy]
+        for toy in first:  # a count by block would depend on how the work is divided
+            seen[owner[toy]].add(blake2b(rows[toy].tobytes(), digest_size=16).digest())
+    return values, np.array(list(map(len, seen)))
 
 
 def held_cost(lanes: Lanes, box: Box, fit: Estimate, index: Array, goal: Array, start: Array) -> tuple[Array, Array]:
@@ -101,7 +134,11 @@ class Simulation(Statistic):
 
     draws: Draws
     alternative: str = "two-sided"
+    size: float = np.nan  # of the test, if a reading is to tell which side of that the p-value is on
     noisy = True
+
+    def deciding(self, root: float) -> "Simulation":
+        return replace(self, size=2 * scipy.special.ndtr(-root))
 
     def ready(self, lanes: Lanes, box: Box, fit: Estimate) -> Estimate:
         return fit
@@ -121,13 +158,32 @@ class Simulation(Statistic):
 
         def simulate(lanes: Lanes, question: Question, goal: Array, point: ProfilePoint, observed: Array) -> Tail:
             inputs = question.box, question.index, goal, point.x
-            return tail(over_draws(lanes, self.draws, point.estimate, self._one, *inputs), observed)
+            values = over_draws(lanes, self.draws, point.estimate, self._one, *inputs)
+            found = tail(values, observed)
+            # With discrete data the p-value is nearly level between its jumps, so a small error moves an end far.
+            discrete = (abs(values - observed) <= TIE).mean(axis=0) > found.error
+            again = discrete & self._undecided(found.pvalue, found.error)
+            start = _Tally(*_count(values, observed), lanes.full(1), lanes.full(0), ~again)
+            tally = lanes.iterate(self._another_round, (point.estimate, inputs, observed), start)
+            return choose(again, Tail(*_share(tally.extreme, tally.valid), found.failed), found)
 
         # Data that is impossible under the null needs no simulation.
         known = Tail(np.where(np.inf == W, observed < 0, np.nan), np.where(np.inf == W, 0.0, np.nan), lanes.full(0))
         wanted = np.isfinite(W) & (point.status <= Status.DIVERGED) & every(np.isfinite(point.estimate))
         found = lanes.only(wanted & (better.f == np.inf), simulate, (question, goal, point, observed), known)
         return jax.tree.map(lanes.full, Calibrated(point, found, better))
+
+    def _undecided(self, pvalue: Array, error: Array) -> Array:
+        return abs(pvalue - self.size) < _DECISIVE * error
+
+    def _another_round(self, lanes: Lanes, x: Array, inputs: tuple, observed: Array, tally: _Tally) -> _Tally:
+        """Discrete data sets repeat, so that many more draws need few more refits. It stops if they do not."""
+        seed = (self.draws.seed + int(tally.rounds[0]) * _SEED_STRIDE) % 2**53
+        values, refits = _over_distinct(lanes, self.draws._replace(seed=seed), x, self._one, *inputs)
+        extreme, valid = np.add((tally.extreme, tally.valid), _count(values, observed))
+        rounds, refits = tally.rounds + 1, tally.refits + refits
+        more = self._undecided(*_share(extreme, valid)) & (rounds < _ROUNDS) & (refits < self.draws.number / 2)
+        return _Tally(extreme, valid, rounds, refits, ~more)
 
     def _one(self, toys: Lanes, box: Box, index: Array, goal: Array, start: Array) -> Array:
         _, t, W = refit(toys, box, index, goal, start)

@@ -84,6 +84,13 @@ def best(a: Better, b: Better) -> Better:
     return choose(b.f < a.f, b, a)
 
 
+def after(before: Reading, reading: Reading) -> Reading:
+    """The `reading`, with the best point and the most failures of the two."""
+    return reading._replace(
+        better=best(before.better, reading.better), failed=np.maximum(before.failed, reading.failed)
+    )
+
+
 def _advance(measure: Measure, lanes: Lanes, inputs: Any, path: Path, state: _State) -> _State:
     u, room = state.goal, path.side * (path.bound - path.origin)
     t = np.where(u == room, path.bound, path.origin + path.side * u)
@@ -110,7 +117,7 @@ def _advance(measure: Measure, lanes: Lanes, inputs: Any, path: Path, state: _St
     status = np.where(reading.better.f < np.inf, End.FAILED, status)
     value = np.where(exact, t, path.origin + path.side * 0.5 * (inner + outer))
     value = np.where(status == End.FOUND, value, np.where(status == End.FAILED, np.nan, path.bound))
-    last = Reading(z, best(before.better, reading.better), reading.error, np.maximum(before.failed, reading.failed))
+    last = after(before, reading._replace(z=z))
 
     stride = u - state.latest[0]
     secant = u - z * stride / (z - state.latest[1])

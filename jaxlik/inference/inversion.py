@@ -13,11 +13,14 @@ from jaxlik.inference.curve import GRID_POINTS, Pieces, choose_grid
 from jaxlik.inference.ends import Better, Ends, best_of, find_ends, no_better
 from jaxlik.inference.estimate import Box, Estimate
 from jaxlik.inference.matrix_free import densified
+from jaxlik.inference.outermost import outermost
 from jaxlik.inference.points import find_points, scales
 from jaxlik.inference.reach import tangent
 from jaxlik.inference.springs import ProfilePoint, target_range
 from jaxlik.searches.arrays import Array, some
 from jaxlik.status import End, Status
+
+_BORDERLINE = 0.05  # in z, some three Monte Carlo errors: a grid point no further inside a region is read again
 
 
 class Question(NamedTuple):
@@ -45,6 +48,10 @@ class Statistic:
     """A measure of how far the data is from a null value of the targets."""
 
     noisy = False  # whether its readings have a Monte Carlo error
+
+    def deciding(self, root: float) -> "Statistic":
+        """The same, for readings that need only tell whether |z| < `root`, but must tell that well."""
+        return self
 
     def ready(self, lanes: Lanes, box: Box, fit: Estimate) -> Estimate:
         """The fit in the form that this needs: by default, with its whole Hessian."""
@@ -167,6 +174,9 @@ def statistic_pieces(
     fit = statistic.ready(lanes, box, fit)
     question = _with_range(lanes, box, fit, pose(lanes, box, fit, np.full((1, 1), target)), np.array([target]), root)
     question = statistic.estimate(lanes, statistic.prepare(lanes, question))
+    if statistic.noisy:
+        statistic, close = statistic.deciding(root), (abs(z) < root) & (abs(z) > root - _BORDERLINE)
+        z = np.where(close, read_many(statistic, lanes, question, np.where(close, grid, np.nan)[:, None]).z, z)
     t, z = np.vstack([lanes.full(grid), question.t]), np.vstack([z, np.where(question.sound, 0.0, np.nan)])
     order = np.argsort(np.where(np.isnan(z), np.inf, t), axis=0)
     t, z = (np.take_along_axis(a, order, axis=0) for a in (np.where(np.isnan(z), np.nan, t), abs(z) - root))
@@ -180,12 +190,24 @@ def statistic_pieces(
         gap = abs(np.pad(t, ((1, 1), (0, 0)), constant_values=np.nan)[inner + side + 1, sets] - t[inner, sets])
         path = _outward(statistic, own, side, np.where(gap > 0, gap, own.scale[0]), root)
         path = path._replace(origin=t[inner, sets], z=z[inner, sets])
-        found = find_crossing(
-            Lanes(lanes.runner, lanes.sets[sets]), partial(_excess, statistic, root), own, path, own.better
-        )
+        each, measure = Lanes(lanes.runner, lanes.sets[sets]), partial(_excess, statistic, root)
+        found = find_crossing(each, measure, own, path, own.better)
+        if statistic.noisy:
+            found = outermost(each, measure, own, path, found, own.t[0], root)[0]
         for position in np.unique(sets):
-            pieces[position] = [(low, high) for low, high in found.value[sets == position].reshape(-1, 2).tolist()]
+            pieces[position] = _merged(found.value[sets == position].reshape(-1, 2).tolist())
     return Pieces(pieces, question.better)
+
+
+def _merged(pieces: list[list[float]]) -> list[tuple[float, float]]:
+    """An outermost end may lie in or past the next pieces."""
+    merged: list[tuple[float, float]] = []
+    for low, high in pieces:
+        while merged and low <= merged[-1][1]:
+            before = merged.pop()
+            low, high = float(np.minimum(low, before[0])), float(np.maximum(high, before[1]))
+        merged.append((low, high))
+    return merged
 
 
 def find_zero(lanes: Lanes, measure: Measure, question: Question, inputs: tuple = ()) -> Question:
@@ -240,20 +262,25 @@ def _outward(statistic: Statistic, question: Question, side: Array, step: Array,
 
 
 def _both_ends(
-    statistic: Statistic, lanes: Lanes, question: Question, root: float, guess: Array, errors: bool = True
+    statistic: Statistic, lanes: Lanes, question: Question, root: float, guess: Array, rough: bool = False
 ) -> tuple[Crossing, Array]:
-    """Arrays are (2, ..., lanes), like the `guess` at the distance to each end."""
+    """Arrays are (2, ..., lanes), like the `guess` at the distance to each end. A `rough` end is any crossing."""
     each, question = lanes.fan_out(2, question)
     side, guess = np.tile([-1.0, 1.0], len(lanes)), abs(lanes.unfold(guess))
     step = np.where((guess > 0) & (guess < np.inf), guess, root * question.scale[0])
-    path, measure = _outward(statistic, question, side, step, root), partial(_excess, statistic, root)
+    path = _outward(statistic, question, side, step, root)
+    measure = partial(_excess, statistic if rough else statistic.deciding(root), root)
     # Where the estimate itself runs off, nothing on that side can be excluded.
     endless = (question.fit.status == Status.DIVERGED) & (guess == np.inf) & question.sound
     found = find_crossing(each, measure, question, path._replace(z=np.where(endless, np.nan, path.z)), question.better)
     found = found._replace(
         value=np.where(endless, side * np.inf, found.value), status=np.where(endless, End.OPEN, found.status)
     )
-    error = monte_carlo_error(measure, each, question, path, found) if errors and statistic.noisy else each.full(0.0)
+    error = each.full(0.0)
+    if statistic.noisy and not rough:
+        found, doubt = outermost(each, measure, question, path, found, question.t[0], root)
+        # Plain readings cost less than deciding ones, and can only overstate the error.
+        error = np.maximum(doubt, monte_carlo_error(partial(_excess, statistic, root), each, question, path, found))
     return lanes.fold(jax.tree.map(each.full, (found, error)))
 
 
@@ -272,8 +299,8 @@ def _cover(statistic: Statistic, lanes: Lanes, question: Question) -> Array:
     """(points, 1, lanes) out to |z| = 2.5, or where it never gets there as far as the plain profile's grid."""
     plain = choose_grid(lanes, question.box, question.fit, int(question.index[0, 0]))
     edge, guess = plain[[0, -1]], plain[[0, -1]] - plain[GRID_POINTS // 2]
-    ends = _both_ends(statistic, lanes, question, 2.5, guess, errors=False)[0].value
-    near = _both_ends(statistic, lanes, question, 1.96, guess, errors=False)[0].value if np.isinf(ends).any() else ends
+    ends = _both_ends(statistic, lanes, question, 2.5, guess, rough=True)[0].value
+    near = _both_ends(statistic, lanes, question, 1.96, guess, rough=True)[0].value if np.isinf(ends).any() else ends
     (t,) = question.t
     edge = np.where(np.isfinite(ends), ends, np.where(np.isfinite(near), t + 1.5 * (near - t), edge))
     first, last = np.clip(edge, question.low, question.high)

@@ -19,6 +19,7 @@ from jaxlik.inference.ends import Better, best_of
 from jaxlik.inference.estimate import Box, Estimate
 from jaxlik.inference.inversion import Question, hold, monte_carlo_error, pose
 from jaxlik.inference.maximum import find_maximum
+from jaxlik.inference.outermost import outermost
 from jaxlik.inference.springs import ProfilePoint
 from jaxlik.objective.generating import Generator
 from jaxlik.searches.arrays import Array, pick
@@ -83,7 +84,10 @@ def find_limits(source: Generator | Draws, target: int, root: float, lanes: Lane
     found = find_crossing(each, excess, inputs, path, settings.question.better)
     error = each.full(0.0)
     if noisy:
-        error = each.only(inputs[1] == 0, partial(monte_carlo_error, excess), (inputs, path, found), error)
+        observed = inputs[1] == 0
+        centre = np.where(observed, np.maximum(settings.question.t[0], path.origin), path.origin)
+        found, doubt = outermost(each, excess, inputs, path, found, centre, root)
+        error = np.maximum(doubt, each.only(observed, partial(monte_carlo_error, excess), (inputs, path, found), error))
     found, error = lanes.fold(jax.tree.map(each.full, (found, error)))
 
     reach = np.where(found.status <= End.AT_BOUND, found.value - floor, 0.0).max(axis=0)
