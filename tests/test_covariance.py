@@ -50,6 +50,42 @@ def test_sandwich_with_frequencies():
         assert fit.with_covariance("sandwich", cluster=cluster).stderr["b"] == pytest.approx(theirs.bse, rel=1e-6)
 
 
+def test_sandwich_with_sampling_weights():
+    """Each data set's weights are read by themselves, and their scale does not matter."""
+    sm = pytest.importorskip("statsmodels.api")
+    weights, whole = np.random.default_rng(1).uniform(10, 30, 90), np.arange(90) % 3
+    theirs = sm.GLM(COUNTS[0], DESIGN, sm.families.Poisson(), var_weights=weights).fit(tol=1e-13, cov_type="HC0").bse
+    each = np.stack([weights, weights / 1e4, whole])
+    batch = MODEL.fit_batch(DATA | {"y": COUNTS[[0, 0, 0]]}, in_axes={"X": None, "y": 0, "site": None}, weights=each)
+    rows = np.arange(90).repeat(whole)
+    expected = np.array([theirs, theirs, reference(COUNTS[0, rows], None, DESIGN[rows]).bse])
+    assert batch.with_covariance("sandwich").stderr["b"] == pytest.approx(expected, rel=1e-6)
+
+
+def test_large_whole_weights_may_be_of_either_kind():
+    fit, plain = MODEL.fit(DATA, weights=np.full(90, 25)), reference(COUNTS[0]).bse
+    with pytest.warns(jl.FitWarning, match="5.0 times too small"):
+        assert fit.with_covariance("sandwich").stderr["b"] == pytest.approx(plain / 5, rel=1e-6)
+    assert fit.with_covariance("sandwich", cluster=False).stderr["b"] == pytest.approx(plain / 5, rel=1e-6)
+    assert fit.with_covariance("sandwich", cluster=np.arange(90)).stderr["b"] == pytest.approx(plain, rel=1e-6)
+
+
+def test_labels_of_clusters_stay_distinct(fit):
+    expected = reference(COUNTS[0], CLUSTER).bse
+    for labels in (
+        [*range(7), *map(str, range(7)), "nan"],
+        [0.5, *range(2**62, 2**62 + 14)],
+        [*range(2**70, 2**70 + 15)],
+    ):
+        robust = fit.with_covariance("sandwich", cluster=[labels[i] for i in CLUSTER])
+        assert robust.stderr["b"] == pytest.approx(expected, rel=1e-6)
+    masked, kept = np.ma.masked_equal(CLUSTER, 3), CLUSTER != 3
+    with pytest.raises(ValueError, match="missing"):
+        fit.with_covariance("sandwich", cluster=masked)
+    robust = MODEL.fit(DATA, weights=kept).with_covariance("sandwich", cluster=masked)
+    assert robust.stderr["b"] == pytest.approx(reference(COUNTS[0, kept], CLUSTER[kept], DESIGN[kept]).bse, rel=1e-6)
+
+
 def test_batch():
     batch = MODEL.fit_batch(DATA | {"y": COUNTS}, in_axes={"X": None, "y": 0, "site": None})
     robust = batch.with_covariance("sandwich", cluster=CLUSTER)

@@ -73,7 +73,7 @@ def expected_information(lanes: Lanes, draws: Draws, x: Array, free: Array) -> A
 
 
 def score_variance(lanes: Lanes, x: Array, clusters: Array) -> Array:
-    """Σ ssᵀ over the terms' scores s, or over their totals in `clusters` (terms, lanes), numbered from 0."""
+    """Σ w·ssᵀ over the terms' scores s, or Σ ttᵀ over the totals t of w·s in `clusters` (terms, lanes), from 0."""
     return lanes.runner.map("score variance", partial(_score_variance, lanes.runner.objective), x, clusters, lanes.sets)
 
 

@@ -1,6 +1,7 @@
 """`Fit.with_covariance`."""
 
 import math
+from collections.abc import Hashable
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,6 +17,9 @@ from jaxlik.searches.linalg import ROUNDING, invert
 
 if TYPE_CHECKING:
     from jaxlik.interface.fit import Fit
+
+_AMBIGUOUS = 2.0  # the ratio of standard errors above which the two readings of whole weights are worth a warning
+_WHOLE = 4  # units in the last place by which a computed count may miss a whole number
 
 
 class Covariance(NamedTuple):
@@ -39,17 +43,27 @@ def covariance(fit: "Fit", kind: str, cluster: Any, draws: int | None, seed: int
         return expected(fit, methods.moment_draws(fit, what, draws, seed))
     methods.require_terms(fit, what)
     problem = fit._problem
+    frequencies, cluster = cluster is False, None if cluster is False else cluster
     column, codes = (cluster, None) if isinstance(cluster, str) else (None, _read_clusters(fit, cluster))
     terms = max(math.prod(part.objective.program.shape) for part, _ in problem.parts)
-    inverse, units = problem.map(partial(_sandwich, column), fit._dense, codes, lanes_per_set=1 + terms // 8)
+    job = partial(_sandwich, column)
+    inverse, units, repeats = problem.map(job, fit._dense, codes, lanes_per_set=1 + terms // 8)
+    notes = []
     few = fit._estimate.usable & (units <= (~problem.pinned).sum())
     if few.any():
         whose = "There are" if problem.count is None else f"In {few.sum():,} of {few.size:,} data sets there are"
-        text = (
+        notes.append(
             f"{whose} no more {'observations' if cluster is None else 'clusters'} than parameters, so the sandwich "
             "covariance is singular and its errors far too small; with only one they are NaN. Use more of them."
         )
-        asking.report([text])
+    ambiguous = fit._estimate.usable & (repeats > _AMBIGUOUS**2)
+    if ambiguous.any() and not frequencies:
+        notes.append(
+            "The `weights` are whole numbers, and were read as frequencies. If they are sampling weights, the errors "
+            f"are about {np.sqrt(repeats[ambiguous].max()):,.1f} times too small: give each row a cluster of its own, "
+            "with `cluster=np.arange(rows)`. If they do count independent observations, say so with `cluster=False`."
+        )
+    asking.report(notes)
     return Covariance(kind, fit._dense.H, inverse)
 
 
@@ -85,26 +99,35 @@ def _expected(draws: Draws, lanes: Lanes, box: Box, fit: Estimate) -> tuple[Arra
     return H, _with_ridges(fit, np.where(definite, inverse, np.nan))
 
 
-def _sandwich(column: str | None, lanes: Lanes, box: Box, fit: Estimate, codes: Array) -> tuple[Array, Array]:
-    """H⁻¹(Σ ssᵀ)H⁻¹, and the number of independent units in the sum."""
+def _sandwich(column: str | None, lanes: Lanes, box: Box, fit: Estimate, codes: Array) -> tuple[Array, Array, Array]:
+    """H⁻¹(Σ ssᵀ)H⁻¹; the number of independent units in the sum; and Σw²/Σw where the w count as frequencies."""
     sample, shape = lanes.runner.sample, lanes.runner.objective.program.shape
-    weights: Array = np.ones((1, math.prod(shape)))
+    weights: Array = np.ones((math.prod(shape), 1))
     if sample.weighted:
-        weights = sample.arrays[-1].reshape(-1, math.prod(shape))
+        weights = np.asarray(sample.arrays[-1], float).reshape(-1, math.prod(shape)).T
     if column is not None:
         codes = _column(lanes, column)
+    x = np.where(fit.side == 0, fit.x, fit.point)
     if codes is None:
-        units = weights.sum(axis=1)
+        # What is not a frequency is a sampling weight: its row is one observation, and so a cluster of its own.
+        whole = every(abs(weights - weights.round()) <= _WHOLE * np.spacing(weights))
+        middle = lanes.only(whole, score_variance, (x, None), np.nan * fit.H)
+        middle = lanes.only(~whole, score_variance, (x, np.arange(len(weights))[:, None]), middle)
+        units = np.where(whole, weights.sum(axis=0), np.count_nonzero(weights, axis=0))
+        repeats = np.where(whole & (units > 0), (weights**2).sum(axis=0) / np.maximum(units, 1), 1.0)
     else:
         codes = codes[: shape[0]]
         codes = codes.reshape(*codes.shape[:-1], *(1,) * (len(shape) + 1 - codes.ndim), -1)
-        codes = _numbered(np.broadcast_to(codes, (*shape, codes.shape[-1])).reshape(-1, codes.shape[-1]))
-        counted = np.sort(np.where(weights.T != 0, codes, -1), axis=0)
-        units = (np.diff(counted, axis=0, prepend=-1) > 0).sum(axis=0)
-    x = np.where(fit.side == 0, fit.x, fit.point)
-    middle = np.where(both(_estimated(box, fit)), score_variance(lanes, x, codes), 0.0)
+        codes = np.broadcast_to(codes, (*shape, codes.shape[-1])).reshape(-1, codes.shape[-1])
+        if (np.isnan(codes) & (weights != 0)).any():
+            raise ValueError("`cluster` has missing labels. Give every observation a cluster, or a weight of zero.")
+        codes = _numbered(codes)
+        counted = np.sort(np.where(weights != 0, codes, -1), axis=0)
+        units, repeats = (np.diff(counted, axis=0, prepend=-1) > 0).sum(axis=0), np.ones(1)
+        middle = score_variance(lanes, x, codes)
+    middle = np.where(both(_estimated(box, fit)), middle, 0.0)
     bread, middle = np.moveaxis(fit.covariance, -1, 0), np.moveaxis(middle, -1, 0)
-    return _with_ridges(fit, np.where(units > 1, np.moveaxis(bread @ middle @ bread, 0, -1), np.nan)), units
+    return _with_ridges(fit, np.where(units > 1, np.moveaxis(bread @ middle @ bread, 0, -1), np.nan)), units, repeats
 
 
 def _numbered(codes: np.ndarray) -> np.ndarray:
@@ -128,20 +151,19 @@ def _column(lanes: Lanes, name: str) -> np.ndarray:
     codes = np.moveaxis(array, 0, -1) if sample.batched[position] else array[..., None]
     if codes.ndim < 2 or codes.shape[:-1] != shape[: codes.ndim - 1]:
         raise _wrong_shape(codes.shape[:-1], shape, "")
-    _require_complete(codes != codes)
+    if codes.dtype.kind == "f" and (np.spacing(abs(codes)) > 1).any():
+        raise ValueError(
+            f"The column {name!r} holds numbers too large for floating point to keep apart, so its clusters may "
+            "have merged. Pass the column itself as `cluster`, as integers or text."
+        )
     return codes
 
 
 def _read_clusters(fit: "Fit", cluster: Any) -> np.ndarray | None:
-    """Whole numbers, with the data sets on the last axis."""
+    """Whole numbers, or NaN for a missing label, with the data sets on the last axis."""
     if cluster is None:
         return None
-    problem, labels = fit._problem, np.asarray(cluster)
-    if labels.dtype.kind == "O":
-        _require_complete(np.array([label is None or str(label) in ("nan", "<NA>", "NaT") for label in labels.flat]))
-        labels = labels.astype(str)
-    _require_complete(labels != labels)
-    codes = np.unique(labels, return_inverse=True)[1].reshape(labels.shape)
+    problem, codes = fit._problem, _codes(cluster)
     if problem.groups is not None:
         return problem.by_group(codes)  # type: ignore[attr-defined]
     shape, count = problem.objective.program.shape, problem.count
@@ -156,6 +178,27 @@ def _wrong_shape(given: tuple[int, ...], shape: tuple[int, ...], or_else: str) -
     return ValueError(f"`cluster` has shape {given}. Give a label for each term of `logpdf`: shape {shape}{or_else}.")
 
 
-def _require_complete(missing: np.ndarray) -> None:
-    if missing.any():
-        raise ValueError("`cluster` has missing labels. Give every observation a cluster.")
+def _codes(cluster: Any) -> np.ndarray:
+    # NumPy gives labels one type, and so makes 1 and "1" equal, or two large integers beside a float or a gap.
+    listed = getattr(cluster, "to_list", None) or getattr(cluster, "to_pylist", None)
+    if listed and np.asarray(cluster).dtype.kind == "f":
+        cluster = listed()
+    labels = np.ma.asarray(cluster, object if isinstance(cluster, list | tuple) else None)
+    values, missing = labels.data, np.ma.getmaskarray(labels)
+    if values.dtype.kind not in "OT":
+        codes = np.unique(values, return_inverse=True)[1].reshape(values.shape)
+        return np.where(missing | (values != values), np.nan, codes)
+    seen: dict[Any, int] = {}
+    found = [np.nan if _is_missing(label) else seen.setdefault(_key(label), len(seen)) for label in values.flat]
+    return np.where(missing, np.nan, np.reshape(found, values.shape))
+
+
+def _key(label: Any) -> Any:
+    return label if isinstance(label, Hashable) else np.asarray(label).item()
+
+
+def _is_missing(label: Any) -> bool:
+    try:
+        return label is None or label is np.ma.masked or bool(label != label)
+    except TypeError:  # pandas.NA is neither equal nor unequal to itself
+        return True
