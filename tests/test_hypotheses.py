@@ -1,8 +1,10 @@
 """Likelihood-ratio and Wald tests, and comparisons of fits."""
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
-from core_models import BINOMIAL, LINE, LOGISTIC, MEANS, NORMAL, X, logistic_loglik, regression, warned
+from core_models import BINOMIAL, LINE, LOCATION, LOGISTIC, MEANS, NORMAL, X, line, logistic_loglik, regression, warned
 from numpy import nan
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -94,3 +96,135 @@ def test_a_larger_model_that_fits_worse_has_no_test():
 def test_sandwich_fits_have_no_likelihood_ratio():
     with pytest.raises(ValueError, match="`compare` relies on the model being right"):
         jl.compare(NORMAL.fit(X, fixed={"mu": 0}), NORMAL.fit(X).with_covariance("sandwich"))
+
+
+DOSE, Y = regression(0)["X"][:, 1], regression(0)["y"]
+ONES = np.ones(40)
+DESIGNS = {
+    "empty": np.column_stack([ONES, DOSE, 0 * DOSE]),
+    "duplicate": np.column_stack([ONES, DOSE, -20 * DOSE]),
+    "sum": np.column_stack([ONES, DOSE, 1 + DOSE]),
+    "full": regression(0)["X"],
+}
+
+
+def restricted(design, held):
+    """The df and W of a test that some coefficients of `LINE` are zero."""
+    rest = np.delete(design, held, axis=1)
+    squares = [((Y - each @ np.linalg.lstsq(each, Y)[0]) ** 2).sum() for each in (rest, design)]
+    return np.linalg.matrix_rank(design) - np.linalg.matrix_rank(rest), squares[0] - squares[1]
+
+
+@pytest.mark.parametrize("method", ["profile", "wald", "score"])
+@pytest.mark.parametrize("design", ["empty", "duplicate", "sum"])
+def test_only_identified_restrictions_count(design, method):
+    fit = warned("SINGULAR", LINE.fit, {"X": DESIGNS[design], "y": Y})
+    for held in [2, 1], [0, 1], [0, 1, 2]:
+        test, (df, W) = fit.test({f"beta[{j}]": 0 for j in held}, method=method), restricted(DESIGNS[design], held)
+        assert type(test.df) is int and test.df == df
+        assert [test.statistic, test.pvalue] == pytest.approx([W, stats.chi2.sf(W, df)], rel=1e-5)
+        assert test.params["beta"][held] == pytest.approx(0, abs=1e-8)
+    test = warned("no test", fit.test, {"beta[2]": 0}, method=method)
+    assert test.df == 0 and np.isnan(test.pvalue) and "not identified" in test.note and "failed" not in str(test)
+
+
+def test_each_data_set_has_its_own_degrees_of_freedom():
+    batch = warned("SINGULAR", LINE.fit_batch, {"X": np.stack([*DESIGNS.values()]), "y": np.tile(Y, (4, 1))})
+    df, W = np.transpose([restricted(design, [1, 2]) for design in DESIGNS.values()])
+    test = batch.test({"beta[1]": 0, "beta[2]": 0})
+    assert_allclose([test.df, test.pvalue], [df, stats.chi2.sf(W, df)], rtol=1e-5)
+
+
+def test_degrees_of_freedom_inside_jit():
+    def ask(design):
+        test = LINE.fit({"X": design, "y": Y}).test({"beta[1]": 0, "beta[2]": 0}, method="wald")
+        return test.df, test.statistic
+
+    with jax.enable_x64(True):
+        assert_allclose(jax.jit(ask)(DESIGNS["duplicate"]), restricted(DESIGNS["duplicate"], [1, 2]))
+
+
+def test_functions_count_by_what_they_restrict():
+    fit = warned("SINGULAR", LINE.fit, {"X": DESIGNS["sum"], "y": Y})
+    null = {lambda p: p["beta"][1] + p["beta"][2]: 0, lambda p: 2 * p["beta"][1] + 2 * p["beta"][2]: 0, "beta[0]": 5}
+    for method in "profile", "wald":
+        test = fit.test(null, method=method)
+        assert (test.df, test.statistic) == pytest.approx(restricted(DESIGNS["sum"], [1, 2]), rel=1e-5)
+    same = MEANS.fit([3.0, 4.0]).test({lambda p: p["a"] / p["b"]: 1, lambda p: p["a"] - p["b"]: 0})
+    assert (same.df, same.statistic) == pytest.approx((1, 0.5), rel=1e-4)
+
+
+def test_separation_is_not_aliasing():
+    y = regression(0, binary=True)["y"]
+    certain = y * (DOSE > 0.5)
+    for second, df in (DOSE, 2), (0 * DOSE, 1), (certain, 1):
+        data = {"X": np.column_stack([ONES, second, certain]), "y": y}
+        fit = warned("DIVERGED", LOGISTIC.fit, data)
+        assert [fit.test({"beta[1]": 0, "beta[2]": 0}, method=m).df for m in ("profile", "score")] == [df, df]
+        assert jl.compare(LOGISTIC.fit(data, fixed={"beta[1]": 0, "beta[2]": 0}), fit).df[1] == df
+
+
+def test_a_ridge_that_cannot_reach_the_null_does_not_meet_it():
+    def logpdf(p, y):
+        return -0.5 * (y - jnp.stack([p["a"] + p["b"], p["c"]])) ** 2
+
+    bounds = {"a": (0, None), "b": (0, None)}
+    fit = warned("SINGULAR", jl.fit, logpdf, {"a": 0.4, "b": 0.4, "c": 0.0}, np.ones(2), bounds=bounds)
+    for null, expected in ({"a": 3}, (1, 4)), ({"a": 3, "c": 0}, (2, 5)), ({"a": 0.2, "c": 0}, (1, 1)):
+        test = fit.test(null)
+        assert (test.df, test.statistic) == pytest.approx(expected, rel=1e-5)
+
+
+def mean_of(read, data, **options):
+    return jl.fit(lambda p, d: -0.5 * (read(d) - p) ** 2, 0.0, data, **options)
+
+
+def test_another_response_has_no_test():
+    large = LINE.fit(regression(0))
+    for small in mean_of(lambda d: d["z"], {"z": Y + 1}), mean_of(lambda d: d["y"] - d["z"], {"y": Y, "z": DOSE**2}):
+        for pair in (small, large), (large, small):
+            assert np.isnan(warned("different", jl.compare, *pair).pvalue).all()
+
+
+def test_data_is_known_by_its_numbers():
+    data = regression(0, binary=True)
+    large = LINE.fit(data)
+    for small in (
+        mean_of(lambda y: y, data["y"].astype(bool).reshape(8, 5), weights=np.ones((8, 5))),
+        jl.fit(lambda p, d: -0.5 * (d["y"] - d["X"] @ p) ** 2, np.zeros(2), data | {"X": data["X"][:, :2]}),
+    ):
+        assert jl.compare(small, large).pvalue[1] > 0
+
+
+def test_columns_of_one_matrix_are_told_apart():
+    table = np.column_stack([DOSE, Y, Y + 1])
+    large = jl.fit(lambda p, m: -0.5 * (m[:, 1] - p[0] - p[1] * m[:, 0]) ** 2, np.zeros(2), table)
+    assert jl.compare(mean_of(lambda m: m[:, 1], table), large).statistic[1] == pytest.approx(
+        restricted(DESIGNS["empty"], [1])[1]
+    )
+    assert np.isnan(warned("different", jl.compare, mean_of(lambda m: m[:, -1], table), large).pvalue).all()
+
+
+def test_each_data_set_is_compared_by_itself():
+    large = LINE.fit_batch({"X": np.stack([DESIGNS["full"]] * 4), "y": np.tile(Y, (4, 1))})
+    small = LOCATION.fit_batch(np.stack([Y, Y[::-1], Y, -Y]))
+    found = warned("different data in 2 of 4", jl.compare, small, large)
+    assert np.isnan(found.pvalue[:, 1]).tolist() == [False, True, False, True]
+
+
+def test_the_same_data_in_fewer_terms():
+    rows, sites = LOCATION.fit(Y), np.arange(40) % 7
+
+    def summed(p, d):
+        return jax.ops.segment_sum(line({"beta": p}, d), sites, 7)
+
+    table = jl.compare(rows, jl.fit(summed, np.zeros(3), regression(0)))
+    assert table.statistic[1] == pytest.approx(restricted(DESIGNS["full"], [1, 2])[1])
+    assert_allclose(table.bic, np.log(40) * np.array([1, 3]) - 2 * table.loglik)
+    assert "BIC counts the most" in str(table)
+
+
+def test_fewer_terms_that_are_not_sums_are_other_data():
+    lagged = jl.fit(lambda p, y: -0.5 * (y[1:] - p[0] - p[1] * y[:-1]) ** 2, np.zeros(2), Y)
+    with pytest.raises(ValueError, match="40 observations against 39"):
+        jl.compare(LOCATION.fit(Y), lagged)

@@ -11,9 +11,11 @@ from jaxlik.inference.draws import Draws
 from jaxlik.inference.inversion import Question, Statistic, signed_root
 from jaxlik.inference.moments import expected_information
 from jaxlik.inference.springs import ProfilePoint
-from jaxlik.searches.arrays import Array, both, dot, every, identity, least, times
-from jaxlik.searches.linalg import eigen
+from jaxlik.searches.arrays import Array, both, diagonal, dot, every, identity, least, times
+from jaxlik.searches.linalg import eigen, sweep
 from jaxlik.status import Status
+
+_REDUNDANT = 1e-11  # a pivot of the information, as a share of its diagonal entry
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,13 @@ class Score(Statistic):
         fit, point = question.fit, at.point
         free = free_at(question.box, point.estimate, at.gradient) & ~(fit.flat & (fit.status == Status.SINGULAR))
         information = at.H if self.draws is None else expected_information(lanes, self.draws, point.x, free)
-        rows = np.moveaxis(np.where(free, at.gradient, 0.0), -1, 0)
+        # A fit that diverges does not say which of its flat coordinates are redundant. The information here does.
+        floor = _REDUNDANT * abs(diagonal(information))
+        free = free & ~((fit.status == Status.DIVERGED) & (abs(sweep(information, free, floor).pivots) <= floor))
+        gradient = np.where(free, at.gradient, 0.0)
+        rows = np.moveaxis(gradient, -1, 0)
         none = at.gradient[:0]
         variance = np.moveaxis(rows @ solve(bordered(information, none, none, free), rows.swapaxes(1, 2)), 0, -1)
-        definite = np.where(both((at.gradient != 0).any(axis=1)), variance, identity(len(variance)))
+        needed = (np.where(fit.status >= Status.SINGULAR, gradient, at.gradient) != 0).any(axis=1)
+        definite = np.where(both(needed), variance, identity(len(variance)))
         return np.where(least(eigen(definite)[0]) > 0, dot(point.slope, times(variance, point.slope)), np.nan)

@@ -1,5 +1,6 @@
 """Answers from the quadratic approximation at the maximum."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,12 +9,15 @@ from jaxlik.engine.lanes import Lanes
 from jaxlik.inference.curve import GRID_POINTS
 from jaxlik.inference.ends import Ends, no_better
 from jaxlik.inference.estimate import Box, Estimate
-from jaxlik.inference.matrix_free import ready_for, spread_in
+from jaxlik.inference.matrix_free import covariance_times, ready_for, spread_in
 from jaxlik.inference.points import Points
 from jaxlik.inference.reach import tangent
 from jaxlik.inference.springs import ProfilePoint, target_range
-from jaxlik.searches.arrays import Array, every, total
+from jaxlik.searches.arrays import Array, diagonal, dot, every, identity, some, times, total
+from jaxlik.searches.linalg import ROUNDING, sweep
 from jaxlik.status import End, Status
+
+_MET = 1e-6  # in standard errors: how nearly a restriction must hold
 
 
 class Linearised(NamedTuple):
@@ -56,6 +60,39 @@ def wald_curve(target: int, lanes: Lanes, box: Box, fit: Estimate, grid: Array) 
     if grid is None:
         grid = lanes.xp.linspace(*wald_ends(lanes, box, fit, np.array([target]), 2.5).value[0], GRID_POINTS)
     return wald_points(lanes, box, fit, np.full((1, 1), target), grid[:, None])
+
+
+def wald_test(lanes: Lanes, box: Box, fit: Estimate, index: Array, goal: Array, combinations: Array) -> Points:
+    """One of `wald_points`, for the `combinations` (k, k, lanes) of the restrictions that are identified."""
+    xp, (t, gradient) = lanes.xp, lanes.targets(fit.x, index)
+    # At a bound a target may be finite only in the limit.
+    gradient = xp.where(xp.isfinite(gradient) | (fit.side == 0), gradient, 1.0)
+    rows, gap = xp.stack([total(row[:, None] * gradient) for row in combinations]), times(combinations, goal - t)
+    used = (combinations != 0).any(axis=1)
+    known = fit.usable & every(~used | xp.stack([spread_in(lanes, fit, row).stderr > 0 for row in rows]))
+    solve = partial(times, fit.covariance) if fit.dense else partial(covariance_times, lanes, fit)
+    images = xp.stack([solve(row) for row in rows])
+    variance = xp.stack([times(rows, image) for image in images])
+    force = times(sweep(variance, used, ROUNDING * diagonal(variance)).matrix, gap)
+    # A restriction that the others determine is left out, and must then follow from them.
+    met = (times(variance, force) - gap) ** 2 <= _MET**2 * (diagonal(variance) + gap**2)
+    known = known & every(met | ~used)
+    x = fit.x + total(images * force[:, None])
+    if fit.dense:
+        aliased = known & some(some(combinations != identity(len(goal))))
+        x = lanes.only(aliased, _along_ridges, (fit, gradient, goal - t - times(gradient, x - fit.x), x), x)
+    x, f = xp.where(known, x, xp.nan), xp.where(known, fit.f + 0.5 * dot(gap, force), xp.nan)
+    status, goal = lanes.full(xp.where(known, fit.status, Status.NOT_CONVERGED)), lanes.full(goal)
+    point = ProfilePoint(x, x, goal, f, 0 * goal, status, lanes.full(0))
+    return Points(ProfilePoint(*(array[None] for array in point)), t, no_better(lanes, fit))
+
+
+def _along_ridges(lanes: Lanes, fit: Estimate, gradient: Array, gap: Array, x: Array) -> Array:
+    """Close the rest of the `gap` to the null values, which is free."""
+    xp = lanes.xp
+    ridges = xp.moveaxis(xp.where(fit.flat, fit.inverse, 0.0), -1, 0)
+    way = ridges @ xp.linalg.pinv(xp.moveaxis(lanes.full(gradient), -1, 0) @ ridges, rtol=_MET)
+    return x + (way @ gap.T[..., None])[..., 0].T
 
 
 def wald_points(lanes: Lanes, box: Box, fit: Estimate, index: Array, goals: Array) -> Points:

@@ -9,20 +9,23 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxlik.inference.calibration import Simulation
+from jaxlik.inference.identified import Identified, count_ridges, identify, may_have_ridges
 from jaxlik.inference.inversion import statistic_test
 from jaxlik.inference.points import Points, find_points
 from jaxlik.inference.springs import ProfilePoint
-from jaxlik.inference.wald import linearise, wald_points
+from jaxlik.inference.wald import linearise, wald_test
 from jaxlik.interface import asking, methods
 from jaxlik.interface.profile import ask_curve, require_valid, settle
 from jaxlik.interface.starts import per_data_set
 from jaxlik.interface.targets import Targets, resolve
-from jaxlik.objective.precision import is_traced
+from jaxlik.objective.precision import float64, is_traced
 from jaxlik.results.hypothesis import Test
 from jaxlik.searches.arrays import Array, namespace
 
 if TYPE_CHECKING:
     from jaxlik.interface.fit import Fit
+
+_NO_COST = 1e-2  # a statistic below this may be all that a search left to gain
 
 
 def test(fit: "Fit", null: Mapping[Any, Any], name: str | None, alternative: str, draws: int | None, seed: int) -> Test:
@@ -35,15 +38,17 @@ def test(fit: "Fit", null: Mapping[Any, Any], name: str | None, alternative: str
     if method.statistic is not None:
         fit, curve, point = ask_curve(fit, named, method, statistic_test, goal[None])
         return _as_test(fit, named, goal, method, alternative, point, curve.z[0] ** 2, np.sign(curve.z[0]))
-    index, notes = named.flat[:, None], list[str]()
+    index, notes, df = named.flat[:, None], list[str](), None
     if method.name == "wald":
-        points = fit._compute(wald_points, index, goal[None], functions=named.functions)
+        df, combinations = _identify(fit, named, None)
+        points = fit._compute(wald_test, index, goal, combinations, functions=named.functions)
     else:
         options: dict[str, Any] = {"functions": named.functions, "lanes_per_set": 2, "label": "Tests"}
         fit, points, notes = asking.ask(fit, find_points, index, goal[None], **options)
-    point = settle(fit, named, goal[None], points, notes, method.name)
+    settled = method.name == "wald" and fit._problem.is_live(fit._estimate.f, goal, named.consts)
+    point = points.point if settled else settle(fit, named, goal[None], points, notes, method.name)
     sign = namespace(points.estimate, goal).sign(points.estimate[0] - goal[0])
-    return _as_test(fit, named, goal, method, alternative, point, _twice_the_fall(fit, point), sign)
+    return _as_test(fit, named, goal, method, alternative, point, _twice_the_fall(fit, point), sign, df)
 
 
 def _twice_the_fall(fit: "Fit", point: ProfilePoint) -> Array:
@@ -58,7 +63,8 @@ def _by_simulation(fit: "Fit", named: Targets, goal: Array, method: methods.Meth
     notes += methods.failed_refits(tail.failed, simulation.draws)
     point = settle(fit, named, goal[None], points, notes, method.name)
     plain = _as_test(fit, named, goal, method, simulation.alternative, point, _twice_the_fall(fit, point), 1.0)
-    pvalue, error, failed = map(fit._outward, tail)
+    pvalue, error = (fit._outward(np.where(np.equal(plain.df, 0), np.nan, each)) for each in tail[:2])
+    failed = fit._outward(tail.failed)
     return replace(plain, pvalue=pvalue, draws=simulation.draws.number, error=error, failed=failed)
 
 
@@ -71,21 +77,63 @@ def _as_test(
     point: ProfilePoint,
     statistic: Array,
     sign: Array,
+    df: Array = None,
 ) -> Test:
-    df = degrees_of_freedom(fit, named)
-    live = fit._problem.is_live(point.f, goal)
+    if df is None:
+        df = _identify(fit, named, point.estimate[0]).df
+    xp = namespace(df, statistic)
+    # A null that costs likelihood lies off the ridge, however that looks at the estimate.
+    df = xp.where(statistic > _NO_COST, xp.maximum(df, 1), df)
+    pvalue = xp.where(df > 0, p_value(statistic, xp.maximum(df, 1), sign, alternative), xp.nan)
+    notes = []
+    if not fit._problem.is_live(point.f, goal, df):
+        notes = _about_ridges(fit, named, df)
+        asking.report(notes)
+        notes += [] if method.refits else [_about_bounds(fit, named, point.estimate[0], alternative)]
     return Test(
         null=describe_null(fit, named, goal),
         method=method.name,
         alternative=alternative,
         statistic=fit._outward(statistic),
-        df=df,
-        pvalue=fit._outward(p_value(statistic, df, sign, alternative)),
+        df=int(df[0]) if fit._problem.count is None and not is_traced(df) else fit._outward(df),
+        pvalue=fit._outward(pvalue),
         params=fit._tree(point.estimate[0]),
         status=fit._status(point.status[0]),
         fit=fit,
-        note="" if live or method.refits else _about_bounds(fit, named, point.estimate[0], alternative),
+        restrictions=len(goal),
+        note=" ".join(filter(None, notes)),
     )
+
+
+def _identify(fit: "Fit", named: Targets, null: Array | None) -> Identified:
+    count = len(named.flat)
+    if _has_no_ridges(fit) and (named.functions is None or count == 1):
+        return Identified(np.full(fit._estimate.status.shape, count), np.eye(count)[..., None])
+    job = partial(identify, named.flat)
+    return fit._problem.map(job, fit._estimate, fit._start, null, functions=named.functions, lanes_per_set=2)
+
+
+def redundant(fit: "Fit") -> Array:
+    """For each data set, how many of its free parameters the others can stand in for."""
+    if _has_no_ridges(fit):
+        return 0 * fit._estimate.status
+    with float64():
+        return fit._problem.map(count_ridges, fit._estimate, fit._start, lanes_per_set=2)
+
+
+def _has_no_ridges(fit: "Fit") -> bool:
+    """Whether that is known without a pass over the data."""
+    return not is_traced(fit._estimate.status) and not may_have_ridges(fit._estimate).any()
+
+
+def _about_ridges(fit: "Fit", named: Targets, df: np.ndarray) -> list[str]:
+    if df.all():
+        return []
+    whose = "" if fit._problem.count is None else f" in {(df == 0).sum():,} of {df.size:,} data sets"
+    return [
+        f"The null on {', '.join(named.names)} is not identified{whose}: it fits as well as any other value, so df is "
+        "0 and there is no test. Test it together with the parameters that can stand in for it, or fix those."
+    ]
 
 
 def _about_bounds(fit: "Fit", named: Targets, x: Array, alternative: str) -> str:
@@ -145,22 +193,9 @@ def describe_null(fit: "Fit", named: Targets, goal: Array) -> dict[str, Any]:
     }
 
 
-def degrees_of_freedom(fit: "Fit", named: Targets) -> Any:
-    """The number of independent restrictions: all the cells of a simplex are one fewer than they look."""
-    if named.functions is None or len(named.flat) == 1:
-        return len(named.flat)
-    gradient = fit._compute(partial(linearise, targets=named.flat), functions=named.functions).gradient
-    xp = namespace(gradient)
-    rows = xp.moveaxis(xp.nan_to_num(gradient[:, ~fit._problem.pinned]), -1, 0)
-    for axis in (1, 2):
-        rows = rows / xp.maximum(xp.linalg.norm(rows, axis=axis, keepdims=True), 1e-300)
-    rank = (xp.linalg.svd(rows, compute_uv=False) > 1e-9).sum(axis=1).max()
-    return rank if is_traced(rank) else max(1, int(rank))
-
-
 def p_value(statistic: Array, df: Any, sign: Array, alternative: str) -> Array:
     """χ², or for a one-sided test the normal tail of the signed root. `sign` is that of estimate − null."""
-    if namespace(statistic) is jnp:
+    if namespace(statistic, df) is jnp:
         from jax.scipy import special
     else:
         from scipy import special  # type: ignore[no-redef]

@@ -12,7 +12,9 @@ class Comparison(Result):
 
     Attributes:
         statistic: W between each fit and the one before it, with `df` and `pvalue`. NaN for the first
-            fit, and between fits with equally many parameters.
+            fit, between fits with equally many parameters, and where the two cannot be nested.
+        bic: With the same n for every fit: the most observations that any of them counts.
+        notes: Why a test is missing, and anything else to read with the table.
     """
 
     fits: tuple[Any, ...]
@@ -24,3 +26,4 @@ class Comparison(Result):
     statistic: Any
     df: Any
     pvalue: Any
+    notes: tuple[str, ...] = ()

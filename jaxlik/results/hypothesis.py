@@ -13,7 +13,8 @@ class Test(Result):
     Attributes:
         null: `{name: value}`.
         statistic: On the χ² scale: W for the likelihood-ratio test.
-        df: The number of independent restrictions.
+        df: How many of the `restrictions` are independent and identified: an int, or in a batch one for each data
+            set. With none there is no test, and `pvalue` is NaN.
         params: The best parameters under the null, and `status` the `Status` of that search.
         fit: The fit that this answers for: a better one than was asked, if a search found one.
         note: A caution to read with the p-value, such as that the null lies on a bound; or "".
@@ -27,11 +28,12 @@ class Test(Result):
     method: str
     alternative: str
     statistic: Any
-    df: int
+    df: Any
     pvalue: Any
     params: Any
     status: Any
     fit: Any
+    restrictions: int
     note: str = ""
     draws: int | None = None
     error: Any = None

@@ -13,7 +13,7 @@ from jaxlik.status import Status
 
 def test_view(test: Test) -> View:
     sets = DataSets(test.fit)
-    statistic, pvalue, status = map(sets.each, (test.statistic, test.pvalue, test.status))
+    statistic, df, pvalue, status = map(sets.each, (test.statistic, test.df, test.pvalue, test.status))
     errors = [] if test.error is None else [sets.each(test.error)]
     null = null_values(test, sets)
     restrictions = (
@@ -23,7 +23,7 @@ def test_view(test: Test) -> View:
 
     def row(at: int, _: int) -> Row:
         p = [rounded(each, error[at], digits=3) for error in errors for each in (pvalue[at], error[at])]
-        numbers = [decimals(statistic[at]), str(test.df), *(p or [probability(pvalue[at])])]
+        numbers = [decimals(statistic[at]), str(df[at]), *(p or [probability(pvalue[at])])]
         note, _ = status_note(status[at])
         return Row("", numbers, note and f"{note} under the null", bool(np.isnan(pvalue[at])))
 
@@ -31,10 +31,11 @@ def test_view(test: Test) -> View:
     facts = [f"{'likelihood ratio' if test.method == 'profile' else method_name(test.method)}, {sides}"]
     facts += simulation_facts(test.draws)
     alerts = fit_alerts(sets) + refit_alerts(test.failed)
-    if np.isnan(pvalue).any():
-        alerts.append(f"The test failed{in_which(sets, np.isnan(pvalue))}, and has no p-value.")
+    if (failed := np.isnan(pvalue) & (df > 0)).any():
+        alerts.append(f"The test failed{in_which(sets, failed)}, and has no p-value.")
     if is_large(sets):
-        facts += [f"df {test.df}; p-value below 0.05 in {(pvalue < 0.05).sum():,}"]
+        span = " to ".join(map(str, np.unique([df.min(), df.max()])))
+        facts += [f"df {span}; p-value below 0.05 in {(pvalue < 0.05).sum():,}"]
         facts += [f"under the null: {tally(status, Status)}"]
         table = summary_of({"statistic": statistic, "p-value": pvalue} | dict(zip(["error"], errors)))
     else:
@@ -66,4 +67,4 @@ def comparison_view(comparison: Comparison) -> View:
     else:
         table = listing(sets, "fit", ["parameters", "loglik", "AIC", "BIC", "statistic", "df", "p-value"], count, row)
     note = "Each fit is tested against the one before it, which assumes that the two are nested."
-    return View(titled(f"Comparison of {count} fits", sets), facts, alerts, table, [note])
+    return View(titled(f"Comparison of {count} fits", sets), facts, alerts, table, [note, *comparison.notes])
