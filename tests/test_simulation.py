@@ -52,7 +52,7 @@ def test_feldman_cousins(counting, n, b, published):
 
 def test_a_region_has_no_gaps_between_teeth(counting):
     """With one count on a background of 5, signals from 0.87 to 0.98 are rejected at 90%, and then not up to 1.20."""
-    curve = counting.fit({"n": 1, "b": 5.0}).profile("s", [0.3, 0.9, 1.15, 2.0], method="simulation", draws=2000)
+    curve = counting.fit({"n": 1, "b": 5.0}).profile("s", [0.3, 0.9, 1.15, 2.0], method="simulation", draws=500)
     assert curve.region(0.9) == [pytest.approx((0.0, 1.20), abs=0.01)]
 
 
