@@ -104,7 +104,7 @@ def test_curves_contours_and_surfaces_keep_values_and_statistics_together():
 def test_null_values_may_differ_by_data_set_or_by_element():
     test = result("test", True)
     assert list(replace(test, null={"mu": np.array([1.0, 2.0, 3.0])}).to_frame()["null.mu"]) == [1, 2, 3]
-    frame = replace(test, null={"beta": np.array([1.0, 2.0, 3.0])}, df=3).to_frame()
+    frame = replace(test, null={"beta": np.array([1.0, 2.0, 3.0])}, restrictions=3).to_frame()
     assert list(frame["null.beta[1]"]) == [2, 2, 2]
 
 

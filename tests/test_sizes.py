@@ -37,6 +37,8 @@ def assert_refused_at_once(ask, fit, pattern):
 @pytest.mark.parametrize(
     ("ask", "limit"),
     [
+        (lambda fit: MODEL.fit(Y, starts=MANY), sizes.MAX_STARTS),
+        (lambda fit: MODEL.fit(Y, starts={"a": range(MANY)}), sizes.MAX_STARTS),
         (lambda fit: fit.bootstrap(MANY, seed=0), sizes.MAX_DRAWS),
         (lambda fit: fit.confint(method="simulation", draws=MANY), sizes.MAX_DRAWS),
         (lambda fit: fit.test({"a": 0.0}, method="rstar", draws=10**400), sizes.MAX_DRAWS),
@@ -57,6 +59,7 @@ def test_a_count_beyond_its_limit_is_refused(fit, ask, limit):
 @pytest.mark.parametrize(
     "ask",
     [
+        lambda fit: MODEL.fit_batch(np.tile(Y, (100, 1)), starts=10**5),
         lambda fit: fit.bootstrap(10**5, seed=0),
         lambda fit: fit.profile("a", range(10**5)),
         lambda fit: fit.profile("a", [range(10**5)] * len(fit)),

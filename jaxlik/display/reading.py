@@ -151,7 +151,7 @@ def null_values(test: Test, sets: DataSets) -> dict[str, np.ndarray]:
     values = {name: np.asarray(value) for name, value in test.null.items()}
     # A first axis as long as the batch might be the target's own; then too few restrictions would be left.
     own = sets.count > 1 and all(value.shape[:1] == (sets.count,) for value in values.values())
-    own = own and sum(value[0].size for value in values.values()) >= test.df
+    own = own and sum(value[0].size for value in values.values()) >= test.restrictions
     return {
         element_name(name, value.shape[own:], element): column
         for name, value in values.items()

@@ -126,9 +126,7 @@ class Fit(Result):
     @property
     def free_parameters(self) -> Any:
         """How many parameters were estimated, not counting those that are fixed, constrained or redundant."""
-        estimate = self._estimate
-        redundant = (estimate.flat & (estimate.status == Status.SINGULAR)).sum(axis=0)
-        return self._outward((~self._problem.pinned).sum() - redundant)
+        return self._outward((~self._problem.pinned).sum() - hypothesis.redundant(self))
 
     @property
     def observations(self) -> Any:
@@ -247,6 +245,7 @@ class Fit(Result):
             kind: `"observed"`; `"expected"`, which needs the model's `simulate`; or `"sandwich"`, which needs a
                 term for each observation. On a sandwich fit only Wald's method is allowed.
             cluster: For the sandwich: a label for each term, or the name of a numeric column that holds them.
+                `False` confirms that whole-number `weights` count independent observations.
             draws: For the expected information: as in `confint`, with its `seed`.
         """
         with float64():

@@ -18,7 +18,7 @@ from jaxlik.inference.multistart import Outcomes, best_maximum, scatter
 from jaxlik.inference.quick import quick_search
 from jaxlik.inference.screening import has_nan, needs_forward_mode
 from jaxlik.inference.solver import maximum_by_solver
-from jaxlik.interface import faults, looping, messages
+from jaxlik.interface import faults, looping, messages, sizes
 from jaxlik.interface.digits import lost_digits
 from jaxlik.interface.elements import without_idle
 from jaxlik.interface.fit import Fit
@@ -95,12 +95,15 @@ class _Fitted(NamedTuple):
 
 
 def maximise(problem: Problem, plan: Plan, given: Array, listed: Array) -> Fit:
+    starts = plan.scattered or (1 if listed is None else len(listed))
+    if starts > 1:
+        sizes.require_starts(starts, problem.count, problem.space.size)
     estimate, start, outcomes, checksums, forward = problem.map(
         partial(_fit_block, plan),
         given,
         listed,
         plan.init and plan.init.traced_values,
-        lanes_per_set=plan.scattered or (1 if listed is None else len(listed)),
+        lanes_per_set=starts,
         label="Fitting",
     )
     if not is_traced(forward) and forward.any():

@@ -9,7 +9,7 @@ import numpy as np
 from jaxlik.engine.lanes import Lanes
 from jaxlik.inference.estimate import Box
 from jaxlik.inference.screening import is_spoilt
-from jaxlik.interface import faults
+from jaxlik.interface import faults, sizes
 from jaxlik.interface.starts import Init, overlay, require_inside, to_coordinates
 from jaxlik.objective.precision import without_gradients
 from jaxlik.objective.sample import Sample
@@ -96,6 +96,9 @@ def read_starts(space: Space, starts: Any, sample: Sample) -> tuple[int | None, 
             raise ValueError("The starts in the list `starts` name different parameters. Give each the same ones.")
         # A list of numbers is one array, as in `init`.
         starts = jax.tree.map(lambda *each: np.array(each, float), *starts, is_leaf=lambda node: type(node) is list)
+    for shape in map(sizes.shape_of, jax.tree.leaves(starts)):  # a `range` or a broadcast array is yet to be made
+        if shape and shape not in space.shapes:
+            sizes.require_starts(shape[0], None, space.size)
     given = Init(starts, sample)
     lengths = {shape[0] for shape in given.shapes if shape}
     if given.reads_data or not lengths:

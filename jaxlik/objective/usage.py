@@ -9,7 +9,17 @@ from jaxlik.objective import jaxprs
 from jaxlik.objective.tracing import Program
 
 _CASTS = {"convert_element_type", "copy"}
-_MOVES = _CASTS | {"dynamic_slice", "gather", "reshape", "rev", "slice", "split", "squeeze", "transpose", "unstack"}
+_SELECTIONS = _CASTS | {
+    "dynamic_slice",
+    "gather",
+    "reshape",
+    "rev",
+    "slice",
+    "split",
+    "squeeze",
+    "transpose",
+    "unstack",
+}
 _SUMS = jaxprs.CUSTOM | {"dot_general", "reduce_prod", "reduce_sum", "scatter-add", "scatter-mul", "scan", "while"}
 
 
@@ -19,12 +29,12 @@ def elements_read(program: Program) -> list[np.ndarray]:
     The selections are replayed on each element's position, and the positions that reach anything else are marked.
     """
     jaxpr = program.closed.jaxpr
-    eqns, output = jaxprs.needed(program.eqns, jaxpr.outvars[:1], {}), jaxpr.outvars[:1]
+    eqns, output = jaxprs.needed(program.eqns, jaxpr.outvars, {}), jaxpr.outvars
     unknown = jaxprs.dependents(eqns, jaxpr.invars)
     source = {var: position for position, var in enumerate(program.array_vars)}
     replayable, used = not any(eqn.effects for eqn in eqns), list(output)
     for eqn in eqns:
-        selects = eqn.primitive.name in _MOVES and not any(jaxprs.among(eqn.invars[1:], unknown))
+        selects = eqn.primitive.name in _SELECTIONS and not any(jaxprs.among(eqn.invars[1:], unknown))
         if replayable and selects and any(jaxprs.among(eqn.invars[:1], set(source))):
             source.update(dict.fromkeys(eqn.outvars, source[eqn.invars[0]]))
         else:
@@ -39,7 +49,9 @@ def elements_read(program: Program) -> list[np.ndarray]:
 
         sources = {source[var] for var in wanted}
         positions = [np.arange(m.size).reshape(m.shape) if at in sources else None for at, m in enumerate(masks)]
-        found = program(program.consts, [None] * len(program.pieces), positions, apply=apply, wanted=wanted)
+        found = jaxprs.replay(
+            program.closed, program.consts, [*[None] * len(program.pieces), *positions], apply=apply, wanted=wanted
+        )
         for var, taken in zip(wanted, map(np.asarray, found)):
             masks[source[var]].flat[taken[taken >= 0]] = True
     return masks
@@ -62,7 +74,7 @@ def sums_terms(program: Program, count: int, reads_all: bool) -> bool:
         )
 
     def drops(eqn: JaxprEqn) -> bool:
-        moves = eqn.primitive.name in _MOVES and any(jaxprs.among(eqn.invars[:1], program.varying))
+        moves = eqn.primitive.name in _SELECTIONS and any(jaxprs.among(eqn.invars[:1], program.varying))
         return moves and jaxprs.size(eqn.invars[0]) == count and sum(map(jaxprs.size, eqn.outvars)) == terms
 
     return any(map(sums, eqns)) or (reads_all and 2 * terms <= count and not any(map(drops, eqns)))
