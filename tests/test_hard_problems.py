@@ -187,10 +187,7 @@ def test_a_bounded_target_is_never_open_and_one_failed_end_spoils_no_other(nan_o
     failed = np.array([(found[name].lower_status, found[name].upper_status) for name in targets]) == jl.End.FAILED
     assert failed.sum() <= 1 and (found["gap"].upper_status == jl.End.FOUND).all()
     expected[failed] = np.nan
-    assert_allclose([*ends[0], ends[1, 0]], [*expected[0], expected[1, 0]], atol=1e-4)
-    assert ((ends[1, 1] > 1 - 1e-9) & (ends[1, 1] < expected[1, 1] + 1e-4)).all()
-    if not np.allclose(ends[1, 1], expected[1, 1], atol=1e-4):
-        pytest.xfail("The radius stops at 1, in a corner of the box where it has no slope, short of its upper end.")
+    assert_allclose(ends, expected, atol=1e-4)
 
 
 def test_a_pull_that_fails_from_afar_does_not_hide_the_end():

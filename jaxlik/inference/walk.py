@@ -15,6 +15,8 @@ from jaxlik.status import End, Status
 BETTER = 4  # in place of an `End`: the search met a better maximum
 _SEARCHING = -1
 _ROUNDS = 70
+_INWARD = 0.1  # of the box's width, or of a coordinate's size if that is less
+_NO_GAIN = 1e-6  # relative change in a target
 
 
 class Course(NamedTuple):
@@ -118,7 +120,12 @@ def walk(lanes: Lanes, box: Box, course: Course, start: ProfilePoint, step: Arra
 def _advance(lanes: Lanes, box: Box, course: Course, origin: Array, bound: Array, state: _State) -> _State:
     side, (goal, give, slope) = course.side, state.aim
     pulled = (side * goal)[None], give[None], (side * slope)[None]
-    point = pull(lanes, box, course.index[None], state.bracket.inner.x, *pulled)
+    inner = state.bracket.inner
+    cornered = (course.index >= len(inner.x)) & some((inner.estimate == box.lower) | (inner.estimate == box.upper))
+    start = (
+        inner.x if lanes.runner.functions is None else lanes.only(cornered, _uncornered, (box, course, inner), inner.x)
+    )
+    point = pull(lanes, box, course.index[None], start, *pulled)
     seen = _read(course, state, point, origin, side * bound)
     bracket = _narrow(state, seen)
     trend, levelled = _follow_trend(state, seen, bracket)
@@ -128,6 +135,20 @@ def _advance(lanes: Lanes, box: Box, course: Course, origin: Array, bound: Array
     aim = _next_aim(course, state, seen, bracket)
     bracket = bracket._replace(hint=lanes.xp.where(aim.goal == bracket.hint, lanes.xp.inf, bracket.hint))
     return _State(aim, bracket, trend, state.failures + seen.failed, state.rounds + 1, ending)
+
+
+def _uncornered(lanes: Lanes, box: Box, course: Course, point: ProfilePoint) -> Array:
+    """A start off the bounds at which a function has no slope and yet goes further inside, as a radius does at 0.
+
+    No pull on the function, however strong, would leave such a bound.
+    """
+    xp, x, index = lanes.xp, point.estimate, course.index[None]
+    inward = (x == box.lower) * 1.0 - (x == box.upper)
+    step = inward * _INWARD * xp.minimum(box.upper - box.lower, xp.maximum(abs(x), 1.0))
+    (t,), (gradient,) = lanes.targets(x, index)
+    moved = point.x + xp.where(gradient == 0, step, 0.0)
+    gain = course.side * (lanes.targets(moved, index)[0][0] - t)
+    return xp.where(gain > _NO_GAIN * abs(t), moved, point.x)
 
 
 def _read(course: Course, state: _State, point: ProfilePoint, origin: Array, room: Array) -> _Reading:
