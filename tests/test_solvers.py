@@ -54,9 +54,23 @@ def test_a_solver_can_start_on_a_bound():
     np.testing.assert_allclose([fit.params["mu"], fit.params["var"]], [X.mean(), X.var()], rtol=1e-8)
 
 
-def test_an_optax_optimiser_need_not_be_a_tuple():
-    fit = MODEL.fit(X, solver=optax.MultiSteps(ADAM, every_k_schedule=2))
+@pytest.mark.parametrize(
+    "solver",
+    [
+        optax.MultiSteps(ADAM, every_k_schedule=16),
+        optax.lookahead(ADAM, sync_period=5, slow_step_size=0.5),
+        optax.contrib.sam(ADAM, optax.sgd(0.01), opaque_mode=True),
+    ],
+    ids=["MultiSteps", "lookahead", "sam"],
+)
+def test_optax_wrappers_reach_the_maximum(solver):
+    fit = MODEL.fit(X, solver=solver)
     assert (fit.status, fit.params["mu"]) == (jl.Status.OK, pytest.approx(X.mean()))
+
+
+def test_an_optax_optimiser_that_cannot_step_is_explained():
+    with pytest.raises(TypeError, match="no line search inside"):
+        MODEL.fit(X, solver=optax.lookahead(LBFGS, sync_period=5, slow_step_size=0.5))
 
 
 def test_a_solver_that_stops_short_is_not_converged():

@@ -4,6 +4,7 @@ The optimiser moves a flat, unbounded vector that is folded into the bounds. Fro
 jaxlik's search adds the last digits and sets the status.
 """
 
+import contextlib
 import inspect
 from collections.abc import Callable
 from functools import partial
@@ -23,6 +24,8 @@ from jaxlik.status import Status
 NEAR_ENOUGH = 0.5  # the most log-likelihood that a solver may leave to gain: about one standard error
 _OPTAX_STEPS = 20_000
 _PATIENCE = 1_000  # steps with no new best, after which a first-order method is only circling
+_STILL = 10  # steps that change nothing, after which it has converged
+_OPTAX_KEYWORDS = ("value", "grad", "value_fn"), ("obj_fn",), (), ("grad_fn",)  # line searches; Sophia; SAM
 _JAXOPT_DEFAULTS = {"maxiter": 2_000, "tol": 1e-6}
 
 Cost = Callable[[Array], Array]
@@ -102,37 +105,77 @@ def _folding(box: Box, start: Array) -> tuple[Callable[[Array], Array], Array]:
 
 
 class _Descent(NamedTuple):
-    z: Array
+    params: Any  # the vector; for lookahead, its fast and slow copies
     state: Any
-    f: Array  # at the point before z
+    f: Array  # at the point before this
     best: Array
     lowest: Array
     steps: Array
     waited: Array  # steps since a new best
     still: Array  # consecutive steps that changed nothing
+    stride: Array  # the updates that make one step, as when gradients are accumulated; 0 until the first move
 
 
 def _with_optax(solver: Any, cost: Cost, origin: Array) -> Array:
     """Optax has no rule for stopping. This returns the best point met, once f has stopped falling."""
-    import optax
-
-    solver = optax.with_extra_args_support(solver)
+    update, params, state = _optax_protocol(solver, cost, origin)
 
     def step(old: _Descent) -> _Descent:
-        f, g = jax.value_and_grad(cost)(old.z)
-        finite = jnp.isfinite(f + g.sum())
-        move, state = solver.update(g, old.state, old.z, value=f, grad=g, value_fn=cost)
-        z, state = choose(finite, (old.z + move, state), (0.5 * (old.z + old.best), old.state))
-        best, lowest = choose(finite & (f < old.lowest), (old.z, f), (old.best, old.lowest))
+        z = getattr(old.params, "fast", old.params)
+        f, g = jax.value_and_grad(cost)(z)
+        finite, back = jnp.isfinite(f + g.sum()), jax.tree.map(lambda z: 0.5 * (z + old.best), old.params)
+        params, state = choose(finite, update(old.params, old.state, f, g), (back, old.state))
+        best, lowest = choose(finite & (f < old.lowest), (z, f), (old.best, old.lowest))
         waited = jnp.where(lowest < old.lowest - 1e-6, 0, old.waited + 1)
         still = jnp.where((abs(f - old.f) > 1e-10 + 1e-15 * abs(f)) | (finite != (old.f < jnp.inf)), 0, old.still + 1)
-        return _Descent(z, state, f, best, lowest, old.steps + 1, waited, still)
+        first_move = (old.stride == 0) & (getattr(params, "fast", params) != z).any()
+        stride = jnp.where(first_move, old.steps + 1, old.stride)
+        return _Descent(params, state, f, best, lowest, old.steps + 1, waited, still, stride)
 
     def running(descent: _Descent) -> Array:
-        return (descent.steps < _OPTAX_STEPS) & (descent.waited < _PATIENCE) & (descent.still < 10)
+        stride = jnp.maximum(descent.stride, 1)
+        settled = (descent.stride > 0) & (descent.still >= _STILL * stride)
+        return (descent.steps < _OPTAX_STEPS * stride) & (descent.waited < _PATIENCE * stride) & ~settled
 
-    first = _Descent(origin, solver.init(origin), jnp.inf, origin, jnp.inf, 0, 0, 0)
+    first = _Descent(params, state, jnp.inf, origin, jnp.inf, 0, 0, 0, 0)
     return lax.while_loop(running, step, first).best
+
+
+def _optax_protocol(solver: Any, cost: Cost, origin: Array) -> tuple[Callable[..., Any], Any, Any]:
+    """`update(params, state, f, g)`, with its first `params` and `state`.
+
+    Optimisers do not declare the keywords that they need or refuse, so each set of them is rehearsed in turn.
+    """
+    import optax
+
+    def update(names: tuple[str, ...], params: Any, state: Any, f: Array, g: Array) -> tuple[Any, Any]:
+        known = {"value": f, "grad": g, "value_fn": cost, "obj_fn": cost, "grad_fn": lambda z, _: jax.grad(cost)(z)}
+        move, state = optax.with_extra_args_support(solver).update(g, state, params, **{n: known[n] for n in names})
+        if jax.tree.map(jnp.shape, move) != jax.tree.map(jnp.shape, params):
+            raise ValueError("the update is not shaped like the parameters")
+        return optax.apply_updates(params, move), state
+
+    def looks_ahead(part: Any) -> bool:
+        return isinstance(part, optax.LookaheadState)
+
+    params, pair = origin, optax.LookaheadParams.init_synced(origin)
+    with contextlib.suppress(Exception):  # then it wants a plain vector
+        if any(map(looks_ahead, jax.tree.leaves(jax.eval_shape(solver.init, pair), looks_ahead))):
+            params = pair
+    errors = []
+    for names in _OPTAX_KEYWORDS:
+        try:
+            state = solver.init(params)
+            _, later = jax.eval_shape(partial(update, names), params, state, 0.0, origin)
+            state = jax.tree.map(lambda now, then: jnp.asarray(now).astype(then.dtype), state, later)
+            return partial(update, names), params, state
+        except Exception as error:
+            errors.append(error)
+    raise TypeError(
+        "This `solver` cannot take a step from the value and gradient of one flat vector. Use one that needs no "
+        "batches or arguments of its own. Put no line search inside `MultiSteps` or `lookahead`, and no `lookahead` "
+        f"inside `MultiSteps`. The cause: {errors[0]}"
+    ) from errors[0]
 
 
 def _with_jaxopt(solver: Any, kind: Any, cost: Cost, origin: Array) -> Array:
