@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import jaxlik as jl
-from jaxlik.adapters.pyhf_model import draw_counts
+from jaxlik.adapters.counts import draw_counts
 
 pyhf = pytest.importorskip("pyhf")
 
@@ -143,6 +143,18 @@ def test_an_empty_bin_with_no_background():
     fit = jl.from_pyhf(pyhf.Model(spec, poi_name="mu")).fit([0])
     assert fit.status == jl.Status.AT_BOUND
     assert fit.confint("mu")["mu"].upper == pytest.approx(stats.chi2.ppf(0.95, 1) / 4)
+
+
+def test_an_empty_bin_may_have_a_negative_rate():
+    signal = sample("signal", [5.0, -0.5], modifier("mu", "normfactor"))
+    pdf = pyhf.Model({"channels": [{"name": "only", "samples": [signal, sample("b", [20.0, 0.3])]}]}, poi_name="mu")
+    model = jl.from_pyhf(pdf)
+    fit = model.fit([27, 0])
+    best, twice_nll = pyhf.infer.mle.fit([27, 0], pdf, return_fitted_val=True)
+    assert fit.status == jl.Status.OK and pdf.expected_data(best)[1] < 0
+    np.testing.assert_allclose([fit.params["mu"], fit.loglik], [2.0, -twice_nll / 2], rtol=1e-8)
+    assert model.simulate(jax.random.key(0), fit.params)[1] == model.expected_data(fit.params)[1] == 0
+    assert np.isnan(model.logpdf(fit.params, np.array([27.0, 1.0]))[1])
 
 
 def test_misuse_is_explained(pdf, model, data):

@@ -9,9 +9,9 @@ import numpy as np
 import pyhf
 from jax.scipy.stats import norm
 
+from jaxlik.adapters.counts import count_logpmf, draw_counts
 from jaxlik.interface.fit import Fit
 from jaxlik.interface.model import Model
-from jaxlik.stats import poisson
 
 
 class PyhfModel(Model):
@@ -30,7 +30,7 @@ class PyhfModel(Model):
             init,
             bounds={label: (low, high) for label, (low, high) in zip(labels, limits) if low != high},
             simulate=likelihood.simulate,
-            expected_data=likelihood.expected,
+            expected_data=likelihood.asimov,
         )
 
     def fit(self, data: Any = None, **options: Any) -> Fit:
@@ -71,6 +71,11 @@ class Likelihood:
         _require_jax_backend(self.pdf)
         return self.pdf.expected_data(jnp.concatenate([jnp.ravel(params[name]) for name in self.pdf.config.par_order]))
 
+    def asimov(self, params: Mapping[str, Any], data: Any = None) -> Any:
+        """The mean of the toys, in which a bin with a negative rate is empty."""
+        mean = self.expected(params)
+        return self._in_order(jnp.where(mean < 0, 0.0, mean)[self.counted], mean[self.measured])
+
     def terms(self, params: Mapping[str, Any], data: Any) -> Any:
         if getattr(data, "shape", None) != (self.size,):
             config = self.pdf.config
@@ -81,7 +86,7 @@ class Likelihood:
             )
         mean = self.expected(params)
         return self._in_order(
-            poisson.logpmf(data[self.counted], mean[self.counted]),
+            count_logpmf(data[self.counted], mean[self.counted]),
             norm.logpdf(data[self.measured], mean[self.measured], self.widths),
         )
 
@@ -93,18 +98,6 @@ class Likelihood:
 
     def _in_order(self, counted: Any, measured: Any) -> Any:
         return jnp.concatenate([counted, measured])[np.argsort(np.concatenate([self.counted, self.measured]))]
-
-
-def draw_counts(key: Any, rate: Any) -> Any:
-    """Poisson draws, as floats.
-
-    `jax.random.poisson` rejects in float32, which spoils it at the rates that a small `shapesys` uncertainty
-    gives. Large rates use the Cornish–Fisher quantile λ + z√λ + (z² − 1)/6, whose error in probability is O(1/λ).
-    """
-    first, second = jax.random.split(key)
-    large, z = rate > 2000, jax.random.normal(second, rate.shape)
-    small = jax.random.poisson(first, jnp.where(large, 0.0, rate))
-    return jnp.where(large, jnp.round(rate + z * jnp.sqrt(rate) + (z**2 - 1) / 6), small)
 
 
 def _require_jax_backend(pdf: Any) -> None:
