@@ -8,6 +8,7 @@ from jaxlik.engine.cache import compiled
 from jaxlik.engine.packing import padded
 from jaxlik.inference.estimate import Estimate, coordinate_stderr, spread
 from jaxlik.inference.implicit import live_stderr
+from jaxlik.interface.angles import nearest_turn
 from jaxlik.interface.targets import all_elements
 from jaxlik.objective.precision import float64, is_traced
 from jaxlik.parameters.space import Space, split
@@ -23,6 +24,15 @@ def values(space: Space, x: Array) -> Array:
 
 
 def without_idle(space: Space, fit: Estimate) -> Estimate:
+    """The estimate without what does not change the user's parameters: whole turns, and idle coordinates."""
+    if space.circular.any():
+        x = nearest_turn(space.circular, fit.x)
+        rival = fit.rival and fit.rival._replace(x=nearest_turn(space.circular, fit.rival.x, x))
+        fit = fit._replace(x=x, point=nearest_turn(space.circular, fit.point, x), rival=rival)
+    return _idle_on_bound(space, fit)
+
+
+def _idle_on_bound(space: Space, fit: Estimate) -> Estimate:
     """On an edge of a constraint some coordinates move no element, as when a simplex ends in two zeros.
 
     The likelihood is flat in them, but the maximum is unique in the user's parameters, and on a bound.

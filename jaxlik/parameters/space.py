@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -18,7 +18,8 @@ class Space:
     """An *element* is one scalar of the user's parameters; a *coordinate* is one scalar of the search.
 
     They are the same thing except in a constrained leaf, whose elements are functions of its
-    coordinates. A *piece* is the coordinates of one leaf.
+    coordinates. A *piece* is the coordinates of one leaf. The leaves named in `angles` are unbounded, and the
+    likelihood has a period of 2π in them.
     """
 
     def __init__(
@@ -28,6 +29,7 @@ class Space:
         bounds: Mapping[str, Any],
         constraints: Mapping[str, Constraint],
         names: Mapping[str, Any],
+        angles: Collection[str] = (),
     ):
         if not sum(map(math.prod, shapes)):
             raise ValueError("`init` holds no numbers. Give a start for each parameter, as in {'mu': 0.0}.")
@@ -44,6 +46,7 @@ class Space:
         plain = np.array([rule is None for rule in self.constraints])
         self.coordinate_of = np.full(self.leaf_of_element.size, -1)  # −1: in a constrained leaf
         self.coordinate_of[plain[self.leaf_of_element]] = np.flatnonzero(plain[self.leaf_of_coordinate])
+        self.circular = np.array([path in angles for path in layout.paths])[self.leaf_of_coordinate]
         # Wider labels first, so that "beta[2]" overrides "beta" whichever was written first.
         for label in sorted(bounds, key=lambda label: -self.labels.find(label).size):
             self._bound(label, bounds[label])
