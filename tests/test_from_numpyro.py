@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpyro import handlers, plate, sample
-from numpyro.contrib.control_flow import scan
+from numpyro.contrib.control_flow import cond, scan
 from scipy import stats
 
 import jaxlik as jl
@@ -245,9 +245,87 @@ def test_an_autoregression_written_with_scan():
     assert (fit.params["mu"], fit.observations) == (pytest.approx(Y[1:] @ Y[:-1] / (Y[:-1] @ Y[:-1])), 11)
 
 
+def test_masks_scales_priors_and_penalties_leave_only_observations_counted():
+    def gappy(y, seen, scale):
+        mu = sample("mu", dist.Normal(0, 1))
+        numpyro.factor("penalty", -0.5 * mu**2)
+        with plate("rows", len(y)), handlers.mask(mask=seen), handlers.scale(scale=scale):
+            sample("y", dist.Normal(mu, 1).mask(y < 50), obs=y)
+
+    y, seen = np.array([1.0, 2, 3, 99, 5]), np.array([[1, 1, 1, 1, 0], [1, 0, 1, 1, 0]], bool)
+    data = {"y": y, "seen": seen, "scale": np.array([2.0, 1, 0, 1, 1])}
+    fit = jl.from_numpyro(gappy, priors=True).fit_batch(data, in_axes={"y": None, "seen": 0, "scale": None})
+    np.testing.assert_allclose([fit.params["mu"], fit.observations], [[4 / 5, 2 / 4], [2, 1]])
+
+
+def masked(mu, y, seen, g=None):
+    with plate("rows", len(y)), handlers.mask(mask=seen):
+        sample("y", dist.Normal(mu, 1), obs=y)
+
+
+def test_masked_cells_may_be_nan():
+    y = np.array([1.0, 2.0, np.nan, np.nan])
+    fit = location(masked).fit({"y": y, "seen": ~np.isnan(y)})
+    np.testing.assert_allclose([fit.params["mu"], fit.observations], [1.5, 2])
+
+
+def test_each_group_counts_its_own_unmasked_rows():
+    table = {"y": np.arange(18.0), "seen": np.arange(18) % 5 > 0, "g": np.repeat([0, 1, 2], [5, 6, 7])}
+    fit = location(masked).fit_groups(table, by="g")
+    assert [*fit.observations, fit[0].observations] == [4, 4, 6, 4]
+
+
+@pytest.mark.parametrize(("reduce", "observations"), [(lambda terms: terms, 12), (jnp.sum, np.nan)])
+def test_a_factor_of_the_data_is_its_observations(reduce, observations):
+    def by_factors(mu, y):
+        numpyro.factor("y", reduce(-((y - mu) ** 2)))
+        numpyro.factor("penalty", -jnp.ones(2) * mu**2)
+
+    np.testing.assert_equal(location(by_factors).fit({"y": Y}).observations, observations)
+
+
+@pytest.mark.parametrize(("priors", "density"), [(False, 0), (["b"], -8), (True, -8 + stats.norm.logpdf(2))])
+def test_the_density_of_a_delta_is_a_prior(priors, density):
+    def through_delta(y):
+        a = sample("a", dist.Normal(0, 1))
+        sample("y", dist.Normal(sample("b", dist.Delta(a, log_density=-2 * a**2)), 1), obs=y)
+
+    with jax.enable_x64(True):
+        total = jl.from_numpyro(through_delta, priors=priors).logpdf({"a": 2.0}, {"y": Y}).sum()
+    assert float(total) == pytest.approx(stats.norm.logpdf(Y, 2).sum() + density)
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_supports_inside_scan_are_bounds(reverse):
+    def step(carry, inputs):
+        y, low = inputs
+        return carry, sample("y", dist.Normal(sample("z", dist.Uniform(low, jnp.array([1.0, 2.0]))), 1), obs=y)
+
+    model = jl.from_numpyro(lambda y: scan(step, 0.0, (y, np.array([-1.0, -2.0])), reverse=reverse))
+    fit = model.fit({"y": np.array([[0.5, -9], [-9, 9]])})
+    assert fit.status == jl.Status.AT_BOUND
+    np.testing.assert_allclose(fit.params["z"], [[0.5, -1], [-2, 2]])
+
+
+def test_a_support_that_both_branches_share_is_a_bound():
+    def branched(y):
+        def share(_):
+            return sample("z", dist.Uniform(0.0, 1.0))
+
+        sample("y", dist.Normal(cond(y[0] > 0, share, share, None), 1), obs=y)
+
+    fit = jl.from_numpyro(branched).fit({"y": Y})
+    assert (fit.status, fit.params["z"]) == (jl.Status.AT_BOUND, 1)
+
+
 def test_a_site_that_the_user_substitutes_is_no_parameter():
     fit = jl.from_numpyro(handlers.substitute(normal, {"sigma": 2.0})).fit({"y": Y})
     assert fit.stderr == pytest.approx({"mu": 2 / np.sqrt(12)})
+
+
+def test_whole_measurements_are_not_simulated_as_whole_numbers():
+    model = location(lambda mu, y: sample("y", dist.Normal(mu, 1), obs=y))
+    assert (simulated(model, {"mu": 0.0}, {"y": np.arange(3)})["y"] % 1 != 0).all()
 
 
 def test_a_later_site_is_drawn_given_the_new_earlier_one():
@@ -300,6 +378,7 @@ def test_sizes_are_bound_with_partial():
         (lambda mu, y: sample("y", dist.Normal(mu, 1), obs=y, obs_mask=y > 0), "handlers.mask"),
         (lambda mu, y: (sample("v", dist.ProjectedNormal(jnp.ones(2))), numpyro.factor("y", y)), "'v' has the support"),
         (subsampled, "subsample"),
+        (lambda mu, y: scan(lambda c, v: (c, numpyro.param("a", 0.0)), 0.0, y), "'a' inside `scan`"),
     ],
 )
 def test_models_without_a_likelihood_to_maximise_are_explained(observe, message):

@@ -7,20 +7,21 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.interpreters.partial_eval import dce_jaxpr
 
-from jaxlik.adapters import numpyro_simulation
-from jaxlik.adapters.numpyro_sites import Site, Sites, is_observed
-from jaxlik.adapters.numpyro_supports import constraint_of, limits, support_of
+from jaxlik.adapters import numpyro_hierarchy, numpyro_simulation, numpyro_terms
+from jaxlik.adapters.numpyro_sites import ROLE, Sites
+from jaxlik.adapters.numpyro_supports import Site, constraint_of, limits, support_of
+from jaxlik.interface.fit import Fit
+from jaxlik.interface.messages import warn
 from jaxlik.interface.model import Bounds, Model
 from jaxlik.interface.starts import Init
-from jaxlik.objective.jaxprs import dependents
-from jaxlik.objective.precision import is_traced
+from jaxlik.objective.precision import float64, is_traced
 from jaxlik.objective.reading import read_function
 from jaxlik.objective.sample import Sample
+from jaxlik.objective.tracing import Program
 from jaxlik.parameters.constraints import Constraint
 from jaxlik.parameters.space import Space
-
-_ROLE = "The NumPyro model"
 
 
 class NumPyroModel(Model):
@@ -39,6 +40,16 @@ class NumPyroModel(Model):
         self._sites = sites = Sites(fn, priors, bounds or ())
         simulate = simulate or partial(numpyro_simulation.simulate, sites)
         super().__init__(sites.terms, sites.start, bounds=bounds, names=names, simulate=simulate)
+        self._scales: dict[Any, dict[str, list[str]]] = {}
+
+    def fit(self, data: Any = None, **options: Any) -> Fit:
+        return self._flagged(super().fit(data, **options))
+
+    def fit_batch(self, data: Any, **options: Any) -> Fit:
+        return self._flagged(super().fit_batch(data, **options))
+
+    def fit_groups(self, table: Any, **options: Any) -> Fit:
+        return self._flagged(super().fit_groups(table, **options))
 
     def deterministic(self, name: str, data: Any = None) -> Callable[[Any], Any]:
         """A `numpyro.deterministic` site as a target: its value as a function of `params`, with this `data`."""
@@ -55,27 +66,44 @@ class NumPyroModel(Model):
         target.__name__ = name
         return target
 
-    def _space(self, init: Init, sample: Sample) -> Space:
-        bounds, constraints = self._read_supports(sample)
-        return Space(init.layout, init.shapes, bounds | self.bounds, constraints, self.names)
+    def _flagged(self, fit: Fit) -> Fit:
+        """Warns of a hierarchical model. Without priors, such a model has no strict maximum."""
+        problem, estimate = fit._problem, fit._estimate
+        if is_traced(estimate.f) or not (self._sites.priors or estimate.status.any()):
+            return fit
+        key = problem.space.shapes, problem.pinned.tobytes()
+        (rows,) = np.nonzero(np.isfinite(estimate.point).all(axis=0) & ~np.isnan(estimate.f))
+        if key not in self._scales and rows.size:
+            with float64():
+                sample = (problem if problem.count is None else problem.one(int(rows[0]))).sample
+                self._scales[key] = numpyro_hierarchy.scales_of_effects(
+                    self._sites, problem.space, sample, estimate.point[:, rows[0]], ~problem.pinned
+                )
+        if self._scales.get(key):
+            warn(numpyro_hierarchy.in_words(self._scales[key]))
+        return fit
 
-    def _read_supports(self, sample: Sample) -> tuple[dict[str, tuple[Any, Any]], dict[str, Constraint]]:
+    def _space(self, init: Init, sample: Sample) -> Space:
         shapes: dict[str, Any] = {}
         sides: dict[str, list[Any]] = {}
         constraints: dict[str, Constraint] = {}
+        angles: list[str] = []
 
         def survey(_: Any, data: Any) -> float:
             parameters, trace = self._sites.survey(data)
             _check(parameters, trace, self._sites.priors)
-            for name, site in parameters.items():
-                shapes[name] = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(jnp.shape(leaf), float), site["value"])
-                if rule := constraint_of(name, support := support_of(site)):
+            angles[:] = self._sites.angles({name: trace[name] for name in parameters})
+            angles.extend(numpyro_terms.unwrapped_angles(trace).keys() & parameters.keys() - self.bounds.keys())
+            for name, met in parameters.items():
+                value = trace[name]["value"]
+                shapes[name] = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(jnp.shape(leaf), float), value)
+                if rule := constraint_of(name, support_of(trace[name])):
                     constraints[name] = rule
-                elif hasattr(shapes[name], "shape"):  # not a network's tree of weights
-                    sides[name] = [None if is_traced(side) else side for side in limits(support)]
+                elif hasattr(shapes[name], "shape") and name not in angles:  # not a network's tree of weights
+                    sides[name] = list(map(_agreed, zip(*map(limits, met))))
             return 0.0
 
-        read_function(_ROLE, survey, (), sample.form, sample.signature)
+        read_function(ROLE, survey, (), sample.form, sample.signature)
         bounds = {}
         for name, pair in sides.items():
             low, high = (
@@ -83,29 +111,71 @@ class NumPyroModel(Model):
                 for end, side in enumerate(pair)
             )
             bounds[name] = low, high
-        return bounds, constraints
+        return Space(init.layout, init.shapes, bounds | self.bounds, constraints, self.names, angles)
 
     def _constant(self, name: str, end: int, shapes: dict[str, Any], sample: Sample) -> Any:
         """A limit that the model computes, or infinity if it depends on the data or on other parameters."""
         leaves, structure = jax.tree.flatten(shapes)
 
         def limit(pieces: list[Any], data: Any) -> Any:
-            return limits(support_of(self._sites.run(jax.tree.unflatten(structure, pieces), data)[name]))[end]
+            return limits(self._sites.run(jax.tree.unflatten(structure, pieces), data)[name])[end]
 
-        program = read_function(_ROLE, limit, [leaf.shape for leaf in leaves], sample.form, sample.signature)
-        jaxpr = program.closed.jaxpr
-        if any(var is jaxpr.outvars[0] for var in dependents(jaxpr.eqns, jaxpr.invars)):
+        program = read_function(ROLE, limit, [leaf.shape for leaf in leaves], sample.form, sample.signature)
+        jaxpr, used = _pruned(program)
+        if any(used):
             return (-np.inf, np.inf)[end]
-        value = program(program.consts, [], [])
+        (value,) = jax.core.eval_jaxpr(jaxpr, program.consts)
         return (-np.inf, np.inf)[end] if is_traced(value) else value
 
+    def _counted(self, space: Space, sample: Sample) -> Program | None:
+        def read(function: Callable[[dict[str, Site]], Any]) -> Program:
+            def of_trace(pieces: list[Any], data: Any) -> Any:
+                return function(self._sites.run(space.params(pieces), data))
 
-def _check(parameters: Mapping[str, Site], trace: Mapping[str, Site], priors: bool | Collection[str]) -> None:
-    if not any(map(is_observed, trace.values())):
+            return read_function(ROLE, of_trace, space.pieces, sample.form, sample.signature)
+
+        factors: dict[str, bool] = {}
+        plain: list[bool] = []
+
+        def survey(trace: dict[str, Site]) -> float:
+            sites = numpyro_terms.observed_sites(trace)
+            factors.update({name: numpyro_terms.is_factor(site) for name, site in sites.items()})
+            plain[:] = [site["scale"] is None and not numpyro_terms.is_masked(site) for site in sites.values()]
+            return 0.0
+
+        def reads_rows(name: str) -> bool:
+            _, used = _pruned(read(lambda trace: numpyro_terms.log_density(trace[name])))
+            return any(reads and shape for reads, (shape, _) in zip(used[len(space.pieces) :], sample.signature))
+
+        read(survey)
+        if all(plain) and not any(factors.values()) and not self._sites.priors:
+            return None
+        of_data = [name for name, is_factor in factors.items() if is_factor and reads_rows(name)]
+        if not of_data and all(factors.values()):  # the model closes over its data
+            of_data = list(factors)
+        return read(lambda trace: numpyro_terms.counted(trace, self._sites.chosen_priors(trace), of_data))
+
+
+def _agreed(sides: Sequence[Any]) -> Any:
+    """A limit that is the same plain number wherever its site was met, or None."""
+    return None if is_traced(sides) or not all(np.array_equal(side, sides[0]) for side in sides) else sides[0]
+
+
+def _pruned(program: Program) -> tuple[Any, list[bool]]:
+    """The jaxpr without all that its value does not need, inside loops too; and which inputs it still reads."""
+    jaxpr = program.closed.jaxpr
+    return dce_jaxpr(jaxpr, [position == 0 for position in range(len(jaxpr.outvars))])
+
+
+def _check(parameters: Collection[str], trace: Mapping[str, Site], priors: bool | Collection[str]) -> None:
+    for name, site in trace.items():
+        if site["type"] == "param" and site.get("_control_flow_done") and name not in parameters:
+            raise ValueError(f"NumPyro cannot set the `param` {name!r} inside `scan`. Declare it before the loop.")
+    if not numpyro_terms.observed_sites(trace):
         raise ValueError("The NumPyro model observes nothing. Put what it passes as `obs=` in the data.")
     if not parameters:
         raise ValueError("The NumPyro model has no latent or `param` site, so there is nothing to fit.")
-    latent = [name for name, site in parameters.items() if site["type"] == "sample"]
+    latent = list(numpyro_terms.prior_sites(trace))
     if unknown := [] if isinstance(priors, bool) else sorted(set(priors) - set(latent)):
         raise ValueError(f"`priors` names {unknown}, but the latent sites are {latent}.")
     for name, site in trace.items():

@@ -7,8 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
 
-from jaxlik.adapters.numpyro_sites import Site, Sites, is_factor, is_observed
-from jaxlik.adapters.numpyro_supports import layers
+from jaxlik.adapters.numpyro_distributions import mended
+from jaxlik.adapters.numpyro_sites import Sites
+from jaxlik.adapters.numpyro_supports import Site, layers
+from jaxlik.adapters.numpyro_terms import is_factor, is_masked, observed_sites, unmasked
 from jaxlik.objective.jaxprs import dependents
 
 _CENSORED = (dist.LeftCensoredDistribution, dist.RightCensoredDistribution, dist.IntervalCensoredDistribution)
@@ -17,7 +19,7 @@ _CENSORED = (dist.LeftCensoredDistribution, dist.RightCensoredDistribution, dist
 def simulate(sites: Sites, key: Any, params: Mapping[str, Any], data: Mapping[str, Any]) -> dict[str, Any]:
     # Fresh arrays, so that a site's value can be recognised by identity as one entry of the data.
     data = {name: jnp.array(value) if hasattr(value, "dtype") else value for name, value in data.items()}
-    entries = {name: _entry(site, data) for name, site in sites.run(params, data).items() if is_observed(site)}
+    entries = {name: _entry(site, data) for name, site in observed_sites(sites.run(params, data)).items()}
     if len(set(entries.values())) < len(entries):
         _refuse("two sites observe the same entry of the data")
     for position, (name, site_key) in enumerate(zip(entries, jax.random.split(key, len(entries)))):
@@ -49,18 +51,20 @@ def _entry(site: Site, data: Mapping[str, Any]) -> str:
 
 def _draw(key: Any, site: Site) -> Any:
     fn, observed = site["fn"], site["value"]
-    return fn.expand(observed.shape[: observed.ndim - fn.event_dim]).sample(key).astype(observed.dtype)
+    drawn = mended(fn).expand(observed.shape[: observed.ndim - fn.event_dim]).sample(key)
+    # Measurements that happen to be whole numbers must not round what is drawn in their place.
+    return drawn.astype(observed.dtype if fn.support.is_discrete else float)
 
 
 def _unless_masked(site: Site, drawn: Any) -> Any:
-    """Masked entries keep their values, from which the mask may be computed. Their log-density is always 0."""
-    fn, observed = site["fn"], site["value"]
-    while isinstance(fn, dist.Independent):
-        fn = fn.base_dist
-    if not any(isinstance(layer, dist.MaskedDistribution) for layer in layers(fn)):
+    """Masked entries keep their values, from which the mask may be computed."""
+    if not is_masked(site):
         return drawn
-    masked = (fn.log_prob(observed) == 0) & (fn.log_prob(drawn) == 0)
-    return jnp.where(masked.reshape(masked.shape + (1,) * fn.event_dim), observed, drawn)
+    observed, kept = site["value"], jnp.array(True)
+    for layer in layers(site["fn"]):
+        if isinstance(layer, dist.MaskedDistribution):
+            kept &= jnp.expand_dims(unmasked(layer, observed), range(-layer.event_dim, 0))
+    return jnp.where(kept, drawn, observed)
 
 
 def _refuse(reason: str) -> NoReturn:

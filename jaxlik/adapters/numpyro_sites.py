@@ -9,11 +9,31 @@ import jax.numpy as jnp
 import numpyro.distributions as dist
 from numpyro import handlers
 
-from jaxlik.adapters.numpyro_logits import with_smooth_logits
-from jaxlik.adapters.numpyro_supports import centre, constraint_of, layers, limits, support_of
+from jaxlik.adapters import numpyro_terms
+from jaxlik.adapters.numpyro_supports import (
+    Site,
+    centre,
+    constraint_of,
+    is_circular,
+    layers,
+    limits,
+    support_of,
+    wrapped,
+)
 from jaxlik.objective.precision import is_traced
 
-Site = dict[str, Any]
+ROLE = "The NumPyro model"
+
+
+class _Substitute(handlers.substitute):
+    """A `scan` reads values in the order of its steps, but traces them in the order of its inputs."""
+
+    def process_message(self, msg: Site) -> None:
+        if msg["type"] == "control_flow" and msg["fn"].__name__ == "scan_wrapper" and msg["args"][-1]:
+            backward = jax.tree.map(lambda value: value[::-1] if jnp.ndim(value) else value, self.data)
+            handlers.substitute(data=backward).process_message(msg)
+        else:
+            super().process_message(msg)
 
 
 class Sites:
@@ -22,11 +42,14 @@ class Sites:
         self.priors = priors if isinstance(priors, bool) else {priors} if isinstance(priors, str) else set(priors)
 
     def run(self, params: Mapping[str, Any], data: Any) -> dict[str, Site]:
-        return self._trace(handlers.substitute(self.fn, data=dict(params)), data)
+        return self._trace(_Substitute(self.fn, data=dict(params)), data)
 
-    def survey(self, data: Any) -> tuple[dict[str, Site], dict[str, Site]]:
-        """The sites that are parameters, and all the sites, with each parameter at its start."""
-        free = set()
+    def survey(self, data: Any) -> tuple[dict[str, list[Site]], dict[str, Site]]:
+        """All the sites, with each parameter at its start; and first, each parameter as the model's code met it.
+
+        Inside `scan` and `cond` that is before a constant limit becomes their output, and once for each branch.
+        """
+        met: dict[str, list[Site]] = {}
 
         def start(site: Site) -> Any:
             # A value that is already there was observed, or was set by one of the user's own handlers.
@@ -34,32 +57,39 @@ class Sites:
                 return None
             if site["type"] == "sample" and isinstance(layers(site["fn"])[-1], dist.Delta):
                 return None
-            free.add(site["name"])
+            met.setdefault(site["name"], []).append(dict(site))
             constraint_of(site["name"], support_of(site))  # refuses what cannot be searched
             if site["type"] == "param":
                 return None
             return centre(site["fn"], site["kwargs"]["sample_shape"] + site["fn"].shape())
 
         trace = self._trace(handlers.substitute(handlers.seed(self.fn, 0), substitute_fn=start), data)
-        return {name: site for name, site in trace.items() if name in free}, trace
+        return {name: met[name] for name in trace if name in met}, trace
 
     def start(self, data: Any) -> dict[str, Any]:
-        return {name: site["value"] for name, site in self.survey(data)[0].items()}
+        parameters, trace = self.survey(data)
+        return {name: trace[name]["value"] for name in parameters}
 
     def terms(self, params: Mapping[str, Any], data: Any = None) -> Any:
-        """One term for each observation, and after them one for all the priors that were asked for."""
+        """One for each observation, and after them one for all the priors that were asked for."""
         trace = self.run(params, data)
-        groups = _by_observation([site for site in trace.values() if is_observed(site)])
-        latent = [name for name in params if trace[name]["type"] == "sample"]
-        if chosen := [name for name in latent if self.priors is True or name in (self.priors or ())]:
-            groups.append(sum(jnp.sum(_log_density(trace[name])) for name in chosen))
-        terms = groups[0] if len(groups) == 1 else jnp.concatenate([jnp.ravel(group) for group in groups])
+        angles = self.angles({name: trace[name] for name in params})
+        if angles:
+            trace = self.run({**params, **{name: wrapped(params[name]) for name in angles}}, data)
+        terms = numpyro_terms.terms(trace, self.chosen_priors(trace))
         for name in params:
             # A limit that is computed may move with the data or with other parameters, which no box can express.
-            if name not in self.bounded and is_traced(sides := limits(support_of(trace[name]))):
+            if name not in self.bounded and is_traced(sides := limits(trace[name])):
                 inside = (sides[0] <= params[name]) & (params[name] <= sides[1])
                 terms = terms * jnp.where(jnp.all(inside), 1.0, jnp.nan)  # no slope either, so this is not a kink
         return terms
+
+    def angles(self, parameters: Mapping[str, Site]) -> list[str]:
+        return [name for name, site in parameters.items() if is_circular(site) and name not in self.bounded]
+
+    def chosen_priors(self, trace: Mapping[str, Site]) -> list[Site]:
+        priors = numpyro_terms.prior_sites(trace)
+        return [site for name, site in priors.items() if self.priors is True or name in (self.priors or ())]
 
     def _trace(self, fn: Callable[..., Any], data: Any) -> dict[str, Site]:
         try:
@@ -90,32 +120,3 @@ class Sites:
                 "Rename or drop those entries, or bind those arguments with `functools.partial`."
             )
         return {name: value for name, value in data.items() if name in accepted}
-
-
-def is_observed(site: Site) -> bool:
-    """Factors count: to NumPyro they are observations of nothing."""
-    return site["type"] == "sample" and site["is_observed"]
-
-
-def is_factor(site: Site) -> bool:
-    return isinstance(layers(site["fn"])[-1], dist.Unit)
-
-
-def _log_density(site: Site) -> Any:
-    value = with_smooth_logits(site["fn"]).log_prob(site["value"])
-    return value if site["scale"] is None else site["scale"] * value
-
-
-def _by_observation(sites: list[Site]) -> list[Any]:
-    """Sites in the same plates describe the same observations, so their terms add.
-
-    Outside plates, equal shapes may be chance, as for two samples of one size; only a factor joins another site.
-    """
-    groups: dict[Any, Any] = {}
-    for site in sorted(sites, key=is_factor):
-        terms = _log_density(site)
-        place = frozenset(frame.name for frame in site["cond_indep_stack"]), jnp.shape(terms)
-        alike = [key for key in groups if key[0] == place] if place[0] or is_factor(site) else []
-        key = alike[0] if alike else (place, site["name"])
-        groups[key] = groups[key] + terms if alike else terms
-    return list(groups.values())

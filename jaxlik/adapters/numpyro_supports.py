@@ -10,6 +10,8 @@ from numpyro.distributions import constraints as supports
 
 from jaxlik.parameters.constraints import Constraint, correlation, ordered, positive_definite, simplex
 
+Site = dict[str, Any]
+
 
 class _PositiveOrdered(Constraint):
     name, needs = "positive_ordered", "positive entries in increasing order"
@@ -76,15 +78,35 @@ def layers(fn: Any) -> list[Any]:
     return [fn, *layers(fn.base_dist)] if isinstance(fn, _WRAPPERS) else [fn]
 
 
-def support_of(site: dict[str, Any]) -> Any:
+def support_of(site: Site) -> Any:
     support = site["fn"].support if site["type"] == "sample" else site["kwargs"].get("constraint", supports.real)
     while isinstance(support, supports.independent):
         support = support.base_constraint
     return support
 
 
-def limits(support: Any) -> tuple[Any, Any]:
-    return getattr(support, "lower_bound", -np.inf), getattr(support, "upper_bound", np.inf)
+def is_circular(site: Site) -> bool:
+    return isinstance(support_of(site), type(supports.circular))
+
+
+def wrapped(angle: Any) -> Any:
+    """The same direction in [−π, π]; exactly the same number if it is there already."""
+    return angle - 2 * np.pi * jnp.round(angle / (2 * np.pi))
+
+
+def limits(site: Site) -> tuple[Any, Any]:
+    """They broadcast against the site's value."""
+    support = support_of(site)
+    low, high = getattr(support, "lower_bound", -np.inf), getattr(support, "upper_bound", np.inf)
+    if not (site.get("_control_flow_done") and "_scan_current_index" in site.get("infer", ())):
+        return low, high
+
+    def aligned(side: Any) -> Any:
+        """`scan` puts its axis first, however many axes the limit lacked."""
+        lacking = jnp.ndim(site["value"]) - jnp.ndim(side)
+        return jnp.expand_dims(side, range(1, 1 + lacking)) if jnp.ndim(side) else side
+
+    return aligned(low), aligned(high)
 
 
 def constraint_of(name: str, support: Any) -> Constraint | None:
