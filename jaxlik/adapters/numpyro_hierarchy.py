@@ -50,7 +50,7 @@ def scales_of_effects(
         return {}
 
     def slope(consts: Any, x: Any, arrays: Any, direction: Any) -> Any:
-        return jax.jvp(lambda x: program(consts, split(x, space.pieces), arrays)[0], (x,), (direction,))[1]
+        return jax.jvp(lambda x: program(consts, split(x, space.pieces), arrays), (x,), (direction,))[1]
 
     x = np.where(free, _nearby(space, x), x)
     directions = np.array([[x * mask, 1.0 * mask] for mask in own.values()]).reshape(-1, space.size)

@@ -12,16 +12,20 @@ from jax.interpreters.partial_eval import dce_jaxpr
 from jaxlik.adapters import numpyro_hierarchy, numpyro_simulation, numpyro_terms
 from jaxlik.adapters.numpyro_sites import ROLE, Sites
 from jaxlik.adapters.numpyro_supports import Site, constraint_of, limits, support_of
+from jaxlik.engine.cache import Recent
 from jaxlik.interface.fit import Fit
 from jaxlik.interface.messages import warn
 from jaxlik.interface.model import Bounds, Model
 from jaxlik.interface.starts import Init
+from jaxlik.objective.jaxprs import replay
 from jaxlik.objective.precision import float64, is_traced
 from jaxlik.objective.reading import read_function
 from jaxlik.objective.sample import Sample
 from jaxlik.objective.tracing import Program
 from jaxlik.parameters.constraints import Constraint
 from jaxlik.parameters.space import Space
+
+_scales = Recent(256)  # by space, which is new whenever a model is read again, and by what is fixed
 
 
 class NumPyroModel(Model):
@@ -40,7 +44,6 @@ class NumPyroModel(Model):
         self._sites = sites = Sites(fn, priors, bounds or ())
         simulate = simulate or partial(numpyro_simulation.simulate, sites)
         super().__init__(sites.terms, sites.start, bounds=bounds, names=names, simulate=simulate)
-        self._scales: dict[Any, dict[str, list[str]]] = {}
 
     def fit(self, data: Any = None, **options: Any) -> Fit:
         return self._flagged(super().fit(data, **options))
@@ -71,16 +74,17 @@ class NumPyroModel(Model):
         problem, estimate = fit._problem, fit._estimate
         if is_traced(estimate.f) or not (self._sites.priors or estimate.status.any()):
             return fit
-        key = problem.space.shapes, problem.pinned.tobytes()
+        key = problem.space, problem.pinned.tobytes()
         (rows,) = np.nonzero(np.isfinite(estimate.point).all(axis=0) & ~np.isnan(estimate.f))
-        if key not in self._scales and rows.size:
+        if _scales.get(key) is None and rows.size:
             with float64():
                 sample = (problem if problem.count is None else problem.one(int(rows[0]))).sample
-                self._scales[key] = numpyro_hierarchy.scales_of_effects(
+                found = numpyro_hierarchy.scales_of_effects(
                     self._sites, problem.space, sample, estimate.point[:, rows[0]], ~problem.pinned
                 )
-        if self._scales.get(key):
-            warn(numpyro_hierarchy.in_words(self._scales[key]))
+            _scales.put(key, found)
+        if scales := _scales.get(key):
+            warn(numpyro_hierarchy.in_words(scales))
         return fit
 
     def _space(self, init: Init, sample: Sample) -> Space:
@@ -124,7 +128,7 @@ class NumPyroModel(Model):
         jaxpr, used = _pruned(program)
         if any(used):
             return (-np.inf, np.inf)[end]
-        (value,) = jax.core.eval_jaxpr(jaxpr, program.consts)
+        (value,) = replay(jaxpr, program.consts, [])
         return (-np.inf, np.inf)[end] if is_traced(value) else value
 
     def _counted(self, space: Space, sample: Sample) -> Program | None:
@@ -163,8 +167,7 @@ def _agreed(sides: Sequence[Any]) -> Any:
 
 def _pruned(program: Program) -> tuple[Any, list[bool]]:
     """The jaxpr without all that its value does not need, inside loops too; and which inputs it still reads."""
-    jaxpr = program.closed.jaxpr
-    return dce_jaxpr(jaxpr, [position == 0 for position in range(len(jaxpr.outvars))])
+    return dce_jaxpr(program.closed.jaxpr, [True])
 
 
 def _check(parameters: Collection[str], trace: Mapping[str, Site], priors: bool | Collection[str]) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from jaxlik.engine.packing import put, take
 from jaxlik.inference.estimate import Better
 from jaxlik.inference.maximum import find_maximum
-from jaxlik.interface.elements import without_idle
+from jaxlik.interface.elements import canonical
 from jaxlik.interface.messages import warn
 from jaxlik.objective.targets import Functions
 
@@ -59,7 +59,7 @@ def ask(
         (rows,) = np.nonzero((answer.better.f < np.inf) & ~tried)
         if not rows.size:
             break
-        better = without_idle(problem.space, _some(problem, rows).map(find_maximum, answer.better.x[..., rows]))
+        better = canonical(problem.space, _some(problem, rows).map(find_maximum, answer.better.x[..., rows]))
         gained = better.f < estimate.beaten_below[rows]
         tried[rows[~gained]] = True
         if not gained.any():

@@ -12,8 +12,8 @@ from jaxlik.engine.packing import take
 from jaxlik.engine.runner import Runner
 from jaxlik.inference.draws import Draws, generate
 from jaxlik.inference.maximum import find_maximum
-from jaxlik.interface import asking, messages, methods, sizes
-from jaxlik.interface.elements import without_idle
+from jaxlik.interface import angles, asking, messages, methods, sizes
+from jaxlik.interface.elements import canonical
 
 if TYPE_CHECKING:
     from jaxlik.interface.fit import Fit
@@ -37,7 +37,8 @@ def bootstrap(fit: "Fit", number: int, seed: int) -> "Fit":
         objective, sample = generate(lanes, draws.generator, take(x, draw), draws.seed, draw)
         parts.append((replace(part, objective=objective, sample=sample, checksums=None), rows))
     problem = parts[0][0] if whole.groups is None else replace(whole, parts=parts)
-    found = without_idle(problem.space, problem.map(find_maximum, start, label="Fitting"))
+    found = problem.map(find_maximum, start, label="Fitting")
+    found = canonical(problem.space, angles.from_both_sides(problem, found))
     replicates = type(fit)(problem, found, start)
     messages.warn_about_fit(replicates)
     return replicates

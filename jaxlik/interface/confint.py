@@ -11,7 +11,7 @@ from jaxlik.inference.ends import Ends, find_ends
 from jaxlik.inference.estimate import Box, Estimate
 from jaxlik.inference.inversion import statistic_ends
 from jaxlik.inference.wald import linearise, wald_ends
-from jaxlik.interface import asking, methods
+from jaxlik.interface import angles, asking, methods
 from jaxlik.interface.faults import listing
 from jaxlik.interface.targets import Targets, resolve_many
 from jaxlik.results.intervals import Interval, Intervals
@@ -46,7 +46,7 @@ def intervals(fit: "Fit", named: Targets, level: float, method: methods.Method) 
 
 def _by_profile(fit: "Fit", named: Targets, root: float) -> tuple["Fit", Ends, list[str]]:
     live = fit._problem.is_live(fit._estimate.f, named.consts)
-    job = partial(_profile_block, named.flat, root, live)
+    job = angles.within_turns(fit._problem.space, partial(_profile_block, named.flat, root, live))
     fit, ends, notes = asking.ask(
         fit, job, functions=named.functions, lanes_per_set=2 * len(named.flat), label="Intervals"
     )
@@ -74,6 +74,7 @@ def _by_inversion(
     assert method.statistic is not None
     method.require_room(2 * len(named.flat), fit._problem.space.size)
     job = partial(statistic_ends, method.statistic, named.flat, asking.critical_root(level))
+    job = angles.within_turns(fit._problem.space, job)
     lanes = 4 * len(named.flat) * method.lanes
     fit, found, notes = asking.ask(fit, job, functions=named.functions, lanes_per_set=lanes, label="Intervals")
     notes += methods.why_unsound(fit, method, found.singular, (found.ends.status == End.FAILED).any(axis=(0, 1)))

@@ -23,7 +23,7 @@ def values(space: Space, x: Array) -> Array:
     return _map(space, x.reshape(-1, space.size), jacobian=False).reshape(*x.shape[:-1], -1)
 
 
-def without_idle(space: Space, fit: Estimate) -> Estimate:
+def canonical(space: Space, fit: Estimate) -> Estimate:
     """The estimate without what does not change the user's parameters: whole turns, and idle coordinates."""
     if space.circular.any():
         x = nearest_turn(space.circular, fit.x)

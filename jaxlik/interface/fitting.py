@@ -18,9 +18,9 @@ from jaxlik.inference.multistart import Outcomes, best_maximum, scatter
 from jaxlik.inference.quick import quick_search
 from jaxlik.inference.screening import has_nan, needs_forward_mode
 from jaxlik.inference.solver import maximum_by_solver
-from jaxlik.interface import faults, looping, messages, sizes
+from jaxlik.interface import angles, faults, looping, messages, sizes
 from jaxlik.interface.digits import lost_digits
-from jaxlik.interface.elements import without_idle
+from jaxlik.interface.elements import canonical
 from jaxlik.interface.fit import Fit
 from jaxlik.interface.plan import Plan, find_starts, read_override, read_starts, start_elements
 from jaxlik.interface.problem import Problem
@@ -110,7 +110,7 @@ def maximise(problem: Problem, plan: Plan, given: Array, listed: Array) -> Fit:
         problem = problem.forward()
     if isinstance(estimate, Optimum):
         estimate = _verified_together(problem, start, estimate)
-    estimate = without_idle(problem.space, estimate)
+    estimate = canonical(problem.space, angles.from_both_sides(problem, estimate))
     if problem.is_live(estimate.f):
         estimate = problem.live(implicit.live_estimate, estimate)
     elif problem.count is None and estimate.status[0] == Status.INVALID.value:

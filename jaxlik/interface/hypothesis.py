@@ -14,7 +14,7 @@ from jaxlik.inference.inversion import statistic_test
 from jaxlik.inference.points import Points, find_points
 from jaxlik.inference.springs import ProfilePoint
 from jaxlik.inference.wald import linearise, wald_test
-from jaxlik.interface import asking, methods
+from jaxlik.interface import angles, asking, methods
 from jaxlik.interface.profile import ask_curve, require_valid, settle
 from jaxlik.interface.starts import per_data_set
 from jaxlik.interface.targets import Targets, resolve
@@ -180,7 +180,7 @@ def read_null(fit: "Fit", null: Mapping[Any, Any], alternative: str) -> tuple[Ta
     for index, row in zip(named.flat, rows):
         require_valid(fit, "The null value", index, row)
     xp = namespace(*rows)
-    return named, xp.stack(xp.broadcast_arrays(*rows))
+    return named, angles.near_estimate(fit, named.flat, xp.stack(xp.broadcast_arrays(*rows)))
 
 
 def describe_null(fit: "Fit", named: Targets, goal: Array) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jaxlik.inference.multistart import Outcomes
+from jaxlik.interface.angles import nearest_turn
 from jaxlik.results.maxima import Maxima
 from jaxlik.status import Status
 
@@ -23,6 +24,7 @@ def distinct_maxima(fit: "Fit") -> Maxima:
     starts = len(f)
     if best.f[0] not in f:  # a question found it, and no start did
         x, f, status = (np.concatenate([old, new[..., 0]]) for old, new in zip((x, f, status), Outcomes.of(best)))
+    x = nearest_turn(fit._problem.space.circular, x.T).T
     scale = np.sqrt(np.nan_to_num(best.curvature[:, 0]))
     order = np.argsort(f)
     order = order[status[order] <= Status.DIVERGED]

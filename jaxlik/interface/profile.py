@@ -17,7 +17,7 @@ from jaxlik.inference.inversion import Curve, statistic_curve, statistic_pieces
 from jaxlik.inference.points import Points
 from jaxlik.inference.springs import ProfilePoint
 from jaxlik.inference.wald import linearise, wald_curve, wald_points
-from jaxlik.interface import asking, methods, sizes
+from jaxlik.interface import angles, asking, methods, sizes
 from jaxlik.interface.confint import intervals
 from jaxlik.interface.starts import require_inside
 from jaxlik.interface.targets import Target, Targets, resolve_scalars
@@ -187,6 +187,7 @@ def _region(fit: "Fit", named: Targets, points: Points | Curve, level: float, me
             if method.refits:
                 methods.require_resolution(method.refits, 1 - level, "this level")
             job, inputs = partial(statistic_pieces, method.statistic, index, root), (points.goals[:, 0], points.z)
+        job = angles.within_turns(fit._problem.space, job, 3)  # a grid may cover a turn on either side
         _, found, notes = asking.ask(fit, job, *inputs, functions=named.functions, lanes_per_set=lanes)
         pieces = found.pieces.tolist()
         if any(np.isnan(each).any() for each in pieces):
