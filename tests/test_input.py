@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from core_models import LOCATION, LOGISTIC, NORMAL, X, location, normal, regression
 from jax import lax
+from jax.scipy.special import xlogy
 from jax.scipy.stats import poisson
 from numpy import nan
 from scipy import sparse, stats
@@ -70,6 +71,12 @@ def test_data_of_any_numeric_type(convert):
 def test_data_means_what_it_would_in_exact_arithmetic(data, use, expected):
     fit = jl.fit(lambda params, data: location(params, use(data)), {"mu": 0}, data)
     assert fit.params["mu"] == pytest.approx(expected, rel=1e-12)
+
+
+@pytest.mark.parametrize("over", [lambda term, y: term(y), lax.map])
+def test_integers_in_a_function_whose_derivative_rule_wants_floats(over):
+    fit = jl.fit(lambda rate, y: over(lambda k: xlogy(k, rate) - rate, y), 1.0, [0, 3, 6])
+    assert [fit.params, fit.stderr] == pytest.approx([3, 1])
 
 
 def test_a_parameter_is_not_cut_to_the_type_of_integer_data():

@@ -1,7 +1,8 @@
-"""Integers and booleans mean what they do in plain JAX, less two accidents of their types.
+"""Integers and booleans mean what they do in plain JAX, less three accidents of their types.
 
-A product or sum of integers can overflow, and a mean or quotient of booleans is float32. Where such a value
-becomes a float64, it is computed in float64 too.
+A product or sum of integers can overflow, and a mean of booleans is float32. Where such a value becomes a float64,
+it is computed in float64 too. And where a function takes integers but its derivative rule does not, as with
+`xlogy`, its own operations are differentiated.
 """
 
 from collections.abc import Sequence
@@ -39,7 +40,7 @@ class _Accidents(Flow):
 
     def mends(self, eqn: JaxprEqn) -> bool:
         widens = eqn.primitive.name == "convert_element_type" and jaxprs.dtype(eqn.outvars[0]) == np.float64
-        return widens and bool(self.of(eqn.invars[0]))
+        return (widens and bool(self.of(eqn.invars[0]))) or _rule_refuses_integers(eqn)
 
     def mends_any(self, eqn: JaxprEqn | None = None) -> bool:
         return any(flow.mends(each) for each, flow in self.equations(eqn))
@@ -75,6 +76,8 @@ def _run(flow: _Accidents, inputs: list[Any], state: None) -> tuple[list[Any], N
         if flow.inside(eqn):
             enter = partial(run_inside, eqn, flow.inside(eqn), _run)
             return enter(inputs)[0] if flow.mends_any(eqn) else jaxprs.bind(eqn, inputs)
+        if _rule_refuses_integers(eqn):
+            return _run(_Accidents(eqn.params["call_jaxpr"], [0] * len(inputs)), inputs, None)[0]
         outputs = jaxprs.bind(eqn, inputs)
         makers.update((var, (eqn, inputs)) for var in eqn.outvars if flow.of(var))
         if not flow.mends(eqn):
@@ -85,6 +88,27 @@ def _run(flow: _Accidents, inputs: list[Any], state: None) -> tuple[list[Any], N
         ]
 
     return jaxprs.replay(flow.closed, getattr(flow.closed, "consts", ()), inputs, apply=apply), state
+
+
+def _rule_refuses_integers(eqn: JaxprEqn) -> bool:
+    if eqn.primitive.name != "custom_jvp_call" or eqn.params["symbolic_zeros"]:
+        return False
+    moving = [i for i, atom in enumerate(eqn.invars) if jaxprs.is_float(atom) and i >= eqn.params["num_consts"]]
+    if not 0 < len(moving) < len(eqn.invars) - eqn.params["num_consts"]:
+        return False
+
+    def slopes(*args: Any) -> Any:
+        def of(moved: dict[int, Any]) -> Sequence[Any]:
+            return jaxprs.bind(eqn, [moved.get(i, arg) for i, arg in enumerate(args)])
+
+        moved = {i: args[i] for i in moving}
+        return jax.jvp(of, (moved,), (moved,))[1]
+
+    try:
+        jax.eval_shape(slopes, *(jax.ShapeDtypeStruct(jaxprs.shape(atom), jaxprs.dtype(atom)) for atom in eqn.invars))
+    except Exception as error:  # a rule may also refuse to move an input that the model will not move
+        return "float0" in str(error)
+    return False
 
 
 def _is_followed(eqn: JaxprEqn) -> bool:

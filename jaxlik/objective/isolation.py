@@ -111,7 +111,7 @@ def _attempt(function: Callable[..., Any], inputs: Sequence[Any]) -> tuple[Any, 
     own = _Copier()
     with afresh():
         first = jax.make_jaxpr(lambda *args: function(*args))(*inputs)
-    return without_accidents(jax.make_jaxpr(lambda *args: _inline(first, args, own, _RULE_DEPTH))(*inputs)), own
+        return without_accidents(jax.make_jaxpr(lambda *args: _inline(first, args, own, _RULE_DEPTH))(*inputs)), own
 
 
 def _inline(closed: Any, args: Sequence[Any], own: _Copier, depth: int) -> list[Any]:
@@ -123,8 +123,6 @@ def _inline(closed: Any, args: Sequence[Any], own: _Copier, depth: int) -> list[
         inputs = [own(value) if _is_shared_scalar(atom) else value for atom, value in zip(eqn.invars, inputs)]
         if name == "jit" and eqn.params["name"] not in (jaxprs.SEARCHSORTED, jaxprs.ONE_HOT):
             return _inline(eqn.params["jaxpr"], inputs, own, depth)
-        if name == "custom_jvp_call" and _rule_refuses_integers(eqn):
-            return _inline(eqn.params["call_jaxpr"], inputs, own, depth)
         if name in jaxprs.CUSTOM and depth and not eqn.params["symbolic_zeros"]:
             closure = jaxprs.variables(eqn.invars[: eqn.params["num_consts"]])
             if not arrays.isdisjoint(closure) and all(map(jaxprs.is_float, eqn.outvars)):
@@ -132,27 +130,6 @@ def _inline(closed: Any, args: Sequence[Any], own: _Copier, depth: int) -> list[
         return jaxprs.bind(eqn, inputs, _owned_params(eqn, own))
 
     return jaxprs.replay(closed, list(map(own, closed.consts)), args, apply=apply)
-
-
-def _rule_refuses_integers(eqn: JaxprEqn) -> bool:
-    """As that of `xlogy` does, though the function takes them. Its own operations are then differentiated."""
-    floats = list(map(jaxprs.is_float, eqn.invars))
-    if all(floats) or not any(floats):
-        return False
-
-    def slopes(*args: Any) -> Any:
-        def of(moved: dict[int, Any]) -> Sequence[Any]:
-            return jaxprs.bind(eqn, [moved.get(i, arg) for i, arg in enumerate(args)])
-
-        moved = {i: arg for i, arg in enumerate(args) if floats[i] and i >= eqn.params["num_consts"]}
-        return jax.jvp(of, (moved,), (moved,))[1]
-
-    try:
-        with afresh():
-            jax.eval_shape(slopes, *_shapes(eqn.invars))
-    except TypeError:
-        return True
-    return False
 
 
 def _with_rule_read(eqn: JaxprEqn, own: _Copier, depth: int) -> Callable[..., Any]:
