@@ -39,6 +39,7 @@ from jaxlik.searches.protocol import Derivatives, Search
 
 _HEAVY = 1e6  # work, about a millisecond of it, that repays a thread or a program of its own
 
+_LIGHT_LANES = 1000
 _AGREEMENT = 1e-9  # between a rewritten model and the plain one, relative to the sizes of f and its derivatives
 _LANES_TRIED = 4  # to find one where they can be compared
 
@@ -235,12 +236,12 @@ class Runner:
         sets: np.ndarray,
         consts: Any = (),
         hasty: bool = False,
-        width: int | None = None,
+        light: bool = False,
     ) -> Any:
         """Any `function(program consts, x, arrays, columns, consts)` of one lane, for every lane.
 
-        `name` must determine the function, given the objective and the shapes of the arguments. By default
-        as many lanes are taken together as for a Hessian.
+        `name` must determine the function, given the objective and the shapes of the arguments. As many
+        lanes are taken together as for a Hessian; or, if it is as `light` as a gradient, enough to hide the calls.
         """
 
         def lanes(inputs: Inputs, x: Any, columns: Any, consts: Any) -> Any:
@@ -250,10 +251,15 @@ class Runner:
             return over_lanes(one, x, list(inputs.batched), columns)
 
         xp = jnp if self.traced else np
-        x, columns = jax.tree.map(lambda a: xp.broadcast_to(a, (*a.shape[:-1], len(sets))), (x, columns))
+        x, columns = jax.tree.map(
+            lambda a: a if a.shape[-1] == len(sets) else xp.broadcast_to(a, (*a.shape[:-1], len(sets))), (x, columns)
+        )
         if self.traced:
-            return lanes(self.rows(sets), x, columns, consts)
-        width = 1 if len(sets) == 1 and self.sample.count is None else width or self.width(2)
+            return lanes(self.rows(sets), *jax.tree.map(jnp.asarray, (x, columns)), consts)
+        width = 1 if len(sets) == 1 and self.sample.count is None else self.width(2)
+        if light and self.sample.count is not None:
+            row = sum(array[0].size for array in self.sample.batched_arrays)
+            width = max(1, min(_LIGHT_LANES, self.policy.chunk_numbers * 8 // (row + self.objective.program.footprint)))
         key, results = ("map", name, self.key, Packing.of(columns), width, hasty), []
         if len(sets) == 1 and self.sample.count is None:
             inputs = self.inputs._replace(target_consts=())

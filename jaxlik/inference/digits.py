@@ -18,7 +18,6 @@ _MOST_STEPS = 16  # in the last place, either way; many, so that two neighbourin
 _GAIN = 2 * _MOST_STEPS  # their root mean square, over that of rounding
 _SPARE_BITS = 6  # a value whose last bits are zero, such as 0.25, is taken to be exact
 _MIXER = np.uint32(0x9E3779B1)  # 2³² over the golden ratio: the top bits of a product with it depend on all the others
-_HEAVY = 1e7  # work that repays XLA's optimiser
 
 
 def shift_by_rounding(narrow: Narrow, lanes: Lanes, box: Box, fit: Estimate, chosen: Array) -> Array:
@@ -37,8 +36,9 @@ def shift_by_rounding(narrow: Narrow, lanes: Lanes, box: Box, fit: Estimate, cho
 
     def measure(lanes: Lanes, box: Box, fit: Estimate) -> Array:
         def at(chosen: Array) -> Any:
-            hasty = objective.program.work * len(lanes) < _HEAVY
-            return runner.map(("digits", tuple(narrow)), change, fit.point, chosen, lanes.sets, hasty=hasty)
+            return runner.map(
+                ("digits", tuple(narrow)), change, fit.point, chosen, lanes.sets, hasty=runner.cheap, light=True
+            )
 
         f, g = at(chosen)
         g = np.where((box.lower < box.upper) & (fit.side == 0) & ~fit.flat, g - fit.g, 0.0)

@@ -13,8 +13,6 @@ from jaxlik.objective.screening import spoilt_terms
 from jaxlik.parameters.space import split
 from jaxlik.searches.arrays import Array
 
-_CHECKED_NUMBERS = 2**18  # of data, in one call that only compares indices
-
 
 def is_spoilt(lanes: Lanes, x: Array) -> Array:
     """For each lane. `x` is any point at which the model can be run."""
@@ -34,10 +32,7 @@ def has_bad_index(lanes: Lanes, x: Array) -> Array:
 
     # Data sets that share their codes need one look.
     some = slice(None if any(runner.sample.batched[position] for position in check.reads) else 1)
-    width = max(1, min(1024, _CHECKED_NUMBERS // (1 + sum(array[0].size for array in runner.sample.batched_arrays))))
-    found = runner.map(
-        ("indices", program.checks_key), run, x[:, some], None, lanes.sets[some], hasty=True, width=width
-    )
+    found = runner.map(("indices", program.checks_key), run, x[:, some], None, lanes.sets[some], hasty=True, light=True)
     check.passed = check.constant and not (is_traced(found) or found.any())
     return found
 
@@ -49,7 +44,7 @@ def needs_forward_mode(lanes: Lanes, box: Box, x: Array) -> Array:
     def slope(consts: Any, x: Array, arrays: Any, *_: Any) -> Any:
         return objective.derivatives(consts, x, arrays, 1)[:2]
 
-    f, g = lanes.runner.map("slope", slope, x, None, lanes.sets, hasty=True)
+    f, g = lanes.runner.map("slope", slope, x, None, lanes.sets, hasty=lanes.runner.cheap, light=True)
     return np.isfinite(f) & (~np.isfinite(g) & (box.lower < box.upper)).any(axis=0)
 
 

@@ -106,7 +106,7 @@ def maximise(problem: Problem, plan: Plan, given: Array, listed: Array) -> Fit:
         lanes_per_set=starts,
         label="Fitting",
     )
-    if not is_traced(forward) and forward.any():
+    if isinstance(forward, np.ndarray) and np.count_nonzero(forward):
         problem = problem.forward()
     if isinstance(estimate, Optimum):
         estimate = _verified_together(problem, start, estimate)
@@ -136,9 +136,9 @@ def _fit_block(plan: Plan, lanes: Lanes, box: Box, given: Array, listed: Array, 
         return _Fitted(*found)
     start, forward = find_starts(plan, lanes, box, given, listed), np.zeros(1, bool)
     first = start if listed is None else start[0]
-    if drops.any():
+    if np.count_nonzero(drops):
         forward = lanes.only(drops & ~np.isnan(first[0]), needs_forward_mode, (box, first), forward)
-    if forward.any():
+    if np.count_nonzero(forward):
         lanes = replace(lanes, runner=runner.with_objective(runner.objective.forward()))
     checksums = runner.sample.checksums() if batch else None
     search: Any = find_maximum if plan.solver is None else partial(maximum_by_solver, solver=plan.solver)

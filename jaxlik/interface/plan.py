@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxlik.engine.lanes import Lanes
 from jaxlik.inference.estimate import Box
-from jaxlik.inference.screening import is_spoilt
+from jaxlik.inference.screening import has_nan, is_spoilt
 from jaxlik.interface import faults, sizes
 from jaxlik.interface.starts import Init, overlay, require_inside, to_coordinates
 from jaxlik.objective.precision import without_gradients
@@ -46,17 +46,19 @@ def find_starts(plan: Plan, lanes: Lanes, box: Box, given: Array, listed: Array)
     from_data = plan.init is None or plan.init.reads_data or plan.override is not None
     own = from_data or given is not None
     strict = not lanes.runner.traced and (sample.count is None or not own)
-    start = to_coordinates(space, elements, strict and np.isfinite(elements).all())
-    first = faults.runnable(box, xp.where(box.lower == box.upper, box.lower, start if listed is None else start[0]))
-    spoilt = is_spoilt(lanes, first)
-    if strict and sample.count is None and spoilt.any():
-        raise ValueError(faults.why_spoilt(lanes, first))
+    start = to_coordinates(space, elements, strict and space.constrained and np.isfinite(elements).all())
+    spoilt, gaps = None, has_nan(lanes)
+    if lanes.runner.objective.index_check or not isinstance(gaps, np.ndarray) or np.count_nonzero(gaps):
+        first = faults.runnable(box, xp.where(box.lower == box.upper, box.lower, start if listed is None else start[0]))
+        spoilt = is_spoilt(lanes, first)
+        if strict and sample.count is None and spoilt.any():
+            raise ValueError(faults.why_spoilt(lanes, first))
     if strict:
         start = np.where(box.lower == box.upper, box.lower, start)
         require_inside(space, "The start", slice(None), start.swapaxes(0, -2).reshape(space.size, -1))
     else:
         start = in_box(*box, start)
-    return xp.where(spoilt, xp.nan, start)
+    return start if spoilt is None else xp.where(spoilt, xp.nan, start)
 
 
 def start_elements(plan: Plan, sample: Sample, given: Array) -> Array:
