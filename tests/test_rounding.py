@@ -62,6 +62,10 @@ def cancelling(y, size):
     return gammaln(y + size) - gammaln(size) - y * jnp.log(size)
 
 
+with_a_rule = jax.custom_jvp(cancelling)
+with_a_rule.defjvp(lambda primals, tangents: jax.jvp(cancelling, primals, tangents))
+
+
 def in_a_while_loop(y, size):
     def add_term(state):
         return state[0] + 1, state[1] + cancelling(y[state[0]], size)
@@ -77,6 +81,7 @@ def in_a_while_loop(y, size):
         lambda y, size: lax.cond(size > 0, jax.checkpoint(cancelling), lambda y, _: y, y, size),
         lambda y, size: jnp.stack([gammaln(y + size), -gammaln(size) + 0 * y]).sum(axis=0),
         in_a_while_loop,
+        with_a_rule,
     ],
 )
 def test_cancellation_is_seen_wherever_it_happens(function):

@@ -255,7 +255,8 @@ class Runner:
             lambda a: a if a.shape[-1] == len(sets) else xp.broadcast_to(a, (*a.shape[:-1], len(sets))), (x, columns)
         )
         if self.traced:
-            return lanes(self.rows(sets), *jax.tree.map(jnp.asarray, (x, columns)), consts)
+            x, columns = jax.tree.map(jnp.asarray, (x, columns))
+            return lanes(self.rows(sets), x, columns, consts)
         width = 1 if len(sets) == 1 and self.sample.count is None else self.width(2)
         if light and self.sample.count is not None:
             row = sum(array[0].size for array in self.sample.batched_arrays)

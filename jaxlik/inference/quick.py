@@ -6,6 +6,7 @@ from jaxlik.engine.lanes import Lanes
 from jaxlik.inference.estimate import Box
 from jaxlik.searches import coast
 from jaxlik.searches.arrays import Array
+from jaxlik.searches.linalg import ROUNDING
 from jaxlik.searches.maximise import QUICK, Optimum, Stop, Task
 
 _COSTLY = 3e7  # the work of a Hessian, from which a head start repays compiling a gradient
@@ -29,7 +30,8 @@ def quick_search(lanes: Lanes, box: Box, start: Array) -> Optimum:
         task = quick_task(box, near.x)._replace(opening=np.ones(1))
         return lanes.only(near.arrived, _after, (task, first), first)
 
-    concave = (first.stop == Stop.SUSPECT) & (np.linalg.eigvalsh(np.nan_to_num(first.H[..., 0]))[:1] >= 0)
+    curvatures = np.linalg.eigvalsh(np.nan_to_num(first.H[..., 0]))
+    concave = (first.stop == Stop.SUSPECT) & (curvatures[0] >= -ROUNDING * curvatures[-1])
     found = lanes.only(concave, finish, (box, first), first)
     return lanes.only(found.stop != Stop.REGULAR, _after, (task, found), found)
 

@@ -1,7 +1,9 @@
 """How much of a model's value is rounding error."""
 
+import os
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -19,6 +21,7 @@ from jaxlik.parameters.space import split
 
 _PATTERNS = 4  # of random signs, in forward mode
 _MIXER = 0x9E3779B97F4A7C15  # 2⁶⁴ over the golden ratio: the top bits of a product with it depend on all the others
+_LIBRARIES = "-packages", str(Path(__file__).parent.parent) + os.sep
 
 Tap = Callable[[Any, Any], Any]
 
@@ -26,8 +29,8 @@ Tap = Callable[[Any, Any], Any]
 def rounding(objective: Objective, consts: Sequence[Any], x: Any, arrays: Sequence[Any]) -> Any:
     """The rounding error in f, to first order: ε·Σ|v·∂f/∂v| over everything that the model adds or subtracts.
 
-    Unlike ε·|f| it sees cancellation, as in gammaln(y + size) − gammaln(size) at a size of 10¹². A function
-    with a derivative rule of its own counts as one operation. It is ∞ where it cannot be told.
+    Unlike ε·|f| it sees cancellation, as in gammaln(y + size) − gammaln(size) at a size of 10¹². The
+    special functions of libraries count as one operation each. It is ∞ where it cannot be told.
 
     Forward mode cannot have each ∂f/∂v. There the errors get random signs, and the largest total is taken.
     """
@@ -38,15 +41,41 @@ def rounding(objective: Objective, consts: Sequence[Any], x: Any, arrays: Sequen
         (values,), _ = _run(tap, program.dependence, inputs, None, consts)
         return jnp.where(arrays[-1] != 0, values, 0.0) * arrays[-1] if objective.weighted else values
 
-    def with_signs(pattern: Any) -> Any:
-        tap = partial(_pushing, pattern)
-        return abs(jax.jvp(partial(terms, tap), (x,), (jnp.zeros_like(x),))[1]).sum()
-
     if objective.mode == Mode.FORWARD_OVER_FORWARD:
-        error = lax.map(with_signs, jnp.arange(_PATTERNS, dtype=jnp.uint64)).max()
+        error = _with_random_signs(terms, x).reshape(_PATTERNS, -1).sum(axis=1).max()
     else:
         error = jax.grad(lambda tally: terms(partial(_pulling, tally), x).sum())(0.0)
     return jnp.where(jnp.isnan(error), jnp.inf, np.finfo(float).eps * error)
+
+
+def _with_random_signs(function: Callable[[Tap, Any], Any], x: Any) -> Any:
+    """For each pattern of signs, the error in `function(tap, x)` in units of ε."""
+
+    def error(pattern: Any) -> Any:
+        moved = jax.jvp(partial(function, partial(_pushing, pattern)), (x,), (jax.tree.map(jnp.zeros_like, x),))[1]
+        return jax.tree.map(abs, moved)
+
+    return lax.map(error, jnp.arange(_PATTERNS, dtype=jnp.uint64))
+
+
+def _errors_inside(flow: Flow, inputs: list[Any]) -> list[Any]:
+    """Of a user's function with its own derivative rule, which says nothing of its rounding."""
+    inputs = lax.stop_gradient(inputs)
+    moving = {at: inputs[at] for at, var in enumerate(flow.jaxpr.invars) if flow.of(var) and jaxprs.is_float(var)}
+
+    def body(tap: Tap, moved: dict[int, Any]) -> list[Any]:
+        outputs = _run(tap, flow, [moved.get(at, value) for at, value in enumerate(inputs)], None)[0]
+        return [out if jaxprs.is_float(var) else 0.0 for out, var in zip(outputs, flow.jaxpr.outvars)]
+
+    try:
+        return [errors.max(axis=0) for errors in _with_random_signs(body, moving)]
+    except Exception:  # it has the rule because JAX cannot see into it, so it is one operation
+        return []
+
+
+def _is_the_users(eqn: JaxprEqn) -> bool:
+    place = str(eqn.params["call_jaxpr"].jaxpr.debug_info.func_src_info)
+    return not any(library in place for library in _LIBRARIES)
 
 
 def _run(tap: Tap, flow: Flow, inputs: list[Any], state: None, consts: Any = None) -> tuple[list[Any], None]:
@@ -55,6 +84,10 @@ def _run(tap: Tap, flow: Flow, inputs: list[Any], state: None, consts: Any = Non
         if varies and flow.inside(eqn) and name not in jaxprs.CUSTOM:
             return run_inside(eqn, flow.inside(eqn), partial(_run, tap), inputs)[0]
         outputs = jaxprs.bind(eqn, inputs)
+        if varies and name in jaxprs.CUSTOM and _is_the_users(eqn):
+            sizes = dict(enumerate(_errors_inside(flow.inside(eqn)[0], inputs)))
+            floats = [at for at in sizes if jaxprs.dtype(eqn.outvars[at]) == np.float64]
+            return [tap(out, _finite(sizes[at])) if at in floats else out for at, out in enumerate(outputs)]
         if not (varies and name in ("add", "sub", "reduce_sum") and jaxprs.dtype(eqn.outvars[0]) == np.float64):
             return outputs
         size = (
@@ -62,10 +95,15 @@ def _run(tap: Tap, flow: Flow, inputs: list[Any], state: None, consts: Any = Non
             if name == "reduce_sum"
             else jnp.maximum(*map(abs, inputs))
         )
-        return [tap(outputs[0], lax.stop_gradient(jnp.where(jnp.isfinite(size), size, 0.0)))]
+        return [tap(outputs[0], _finite(size))]
 
     consts = getattr(flow.closed, "consts", ()) if consts is None else consts
     return jaxprs.replay(flow.closed, consts, inputs, apply=apply), state
+
+
+def _finite(size: Any) -> Any:
+    """A sum with an infinite term is not rounded."""
+    return lax.stop_gradient(jnp.where(jnp.isfinite(size), size, 0.0))
 
 
 @jax.custom_vjp
