@@ -82,6 +82,7 @@ def cases():
         return jax.jit(lambda: shift), change
 
     source = "SHIFT = 0.0\ndef inner(): return SHIFT\ndef outer(): return inner()"
+    made = "SHIFT = 0.0\nclass Made:\n def __init__(self): self.shift = SHIFT"
     yield "array", case(np.zeros(1), lambda a: a[0], first)
     yield "large array", case(np.zeros((300, 300)).T, lambda a: a[0, 0], first)
     yield "list", case([0.0], lambda a: a[0], first)
@@ -95,6 +96,8 @@ def cases():
     yield "property", case(Settings(), lambda s: s.shift, lambda s: first(s.table["shift"]))
     yield "shadowed", case(Settings(), lambda s: s.shift, lambda s: setattr(s, "default", 1.0))
     yield "class", case(type("Own", (Settings,), {})(), lambda s: s.shift, lambda s: setattr(type(s), "default", 1.0))
+    yield "constructor", case(module_with(made), lambda m: m.Made().shift, lambda m: setattr(m, "SHIFT", 1.0))
+    yield "set later", case(Settings(), lambda s: float(hasattr(s, "extra")), lambda s: setattr(s, "extra", 1.0))
     yield "slots", case(Slotted(0.0), lambda s: s.shift, lambda s: setattr(s, "shift", 1.0))
     yield "namespace", case(types.SimpleNamespace(a=0.0), lambda s: s.a, lambda s: setattr(s, "a", 1.0))
     yield "equinox", case(Layer(np.zeros(1)), lambda layer: layer(), lambda layer: first(layer.bias))
@@ -115,7 +118,7 @@ def test_a_model_sees_a_change_and_its_earlier_fit_does_not(name):
 
 
 def test_the_environment_and_the_models_own_attributes_are_watched(monkeypatch):
-    model = about(lambda: float(os.environ.get("SHIFT", 0)))
+    model = about(lambda: float(os.getenv("SHIFT", "0")))
     assert model.fit(X).params == pytest.approx(4)
     monkeypatch.setenv("SHIFT", "1")
     assert model.fit(X).params == pytest.approx(5)

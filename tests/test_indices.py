@@ -41,6 +41,8 @@ BY_CODE = {
     "a carried code": lambda p, g, x: lax.scan(lambda last, i: (i, p[last]), g[0], g)[1],
     "a table of integers": lambda p, g, x: jnp.take(jnp.array([5, 7, 9]), g) * p[0] > 0,
     "floats as codes": lambda p, g, x: p[g.astype(float).astype(int)],
+    "rounded": lambda p, g, x: p[jnp.round(g.astype(float)).astype(int)],
+    "take in a loop": lambda p, g, x: lax.map(lambda i: jnp.take(p, i), g),
     "sorted rows": lambda p, g, x: p[g[jnp.argsort(x)]],
 }
 
@@ -105,6 +107,18 @@ def test_other_slips_are_caught(function):
     assert in_range(function, CODES) == [False]
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda p, g, x: jnp.where(g < 0, g + 360, g) * p[0] + lax.clamp(0, g, 1),
+        lambda p, g, x: jax.ops.segment_sum(jnp.where(g >= 0, x * p[0], 0), g, 3),
+        lambda p, g, x: jnp.where(g >= 0, p[g], 0),
+    ],
+)
+def test_a_negative_integer_that_is_no_code_or_is_masked(function):
+    assert in_range(function, CODES - 1) == [True]
+
+
 def test_a_fit_explains_it_even_when_the_model_has_seen_good_data():
     model = jl.Model(lambda means, data: -((data["x"] - means[data["group"]]) ** 2), np.zeros(3))
     assert model.fit({"x": X, "group": CODES}).params == pytest.approx(np.bincount(CODES, X) / np.bincount(CODES))
@@ -129,6 +143,12 @@ def test_a_row_of_zero_weight_may_hold_anything(code, value):
     data = {"x": np.append(X[:5], value), "group": np.append(CODES[:5], code)}
     interval = MEANS.fit(data, weights=[1, 1, 1, 1, 1, 0]).confint("[2]")["[2]"]
     assert [interval.estimate, interval.upper] == pytest.approx([0.75, 0.75 + 1.959964 / 2**0.5])
+
+
+def test_a_row_of_zero_weight_that_overflows_only_near_the_estimate():
+    model = jl.Model(lambda b, d: d["y"] * b[0] + d["y"] * b[1] * d["x"] - jnp.exp(b[0] + b[1] * d["x"]), np.zeros(2))
+    fit = model.fit({"x": [0, 0, 1, 1, 9999], "y": [1, 3, 5, 7, 0]}, weights=[1, 1, 1, 1, 0])
+    assert fit.test({"[1]": 0.0}, method="score").statistic == pytest.approx((4 - 12) ** 2 / 16)
 
 
 def test_a_sentinel_of_zero_weight_among_many_parameters():
@@ -187,7 +207,9 @@ def test_the_terms_that_a_missing_value_reaches(name):
     function, expected = WITH_A_GAP[name]
     with float64():
         program = read(function)
-        found = jax.jit(lambda x: spoilt_terms(program, program.consts, [P], [CODES, x]))(np.where(ROW_2, np.nan, X))
+        found = jax.jit(lambda x: spoilt_terms(program, program.consts, [P], [CODES, x], [1]))(
+            np.where(ROW_2, np.nan, X)
+        )
     np.testing.assert_array_equal(found, expected)
 
 

@@ -79,6 +79,25 @@ def test_integers_in_a_function_whose_derivative_rule_wants_floats(over):
     assert [fit.params, fit.stderr] == pytest.approx([3, 1])
 
 
+@pytest.mark.parametrize(
+    "use", [lambda k: k * k // 2, lambda k: (k * k)[k % 2], lambda k: lax.map(lambda v: v / 2, k * k)]
+)
+def test_an_overflow_that_cannot_be_mended_is_named(use):
+    model = jl.Model(lambda mu, k: -((use(k) - mu) ** 2), 0.0)
+    assert model.fit([2, 2]).params == pytest.approx(use(np.array([2, 2]))[0])
+    with pytest.raises(ValueError, match="overflows int64"):
+        model.fit([4 * 10**9, 2])
+
+
+def test_simulated_data_is_not_cut_to_the_type_of_the_observed():
+    def simulate(key, mu, y):
+        return jnp.full_like(y, mu)
+
+    for y in [1, 2], [True, False]:
+        fit = jl.fit(lambda mu, y: -((y - mu) ** 2), 0.0, y, simulate=simulate)
+        assert fit.bootstrap(2, seed=0).params == pytest.approx([np.mean(y)] * 2)
+
+
 def test_a_parameter_is_not_cut_to_the_type_of_integer_data():
     fit = jl.fit(lambda mu, d: -((d["y"][d["at"]] - jnp.full_like(d["y"], mu)) ** 2), 0.0, {"y": [1, 2], "at": [1, 0]})
     assert fit.params == pytest.approx(1.5)

@@ -50,27 +50,35 @@ def needs_forward_mode(lanes: Lanes, box: Box, x: Array) -> Array:
 
 def has_nan(lanes: Lanes) -> Array:
     """In the arrays that the model reads, or closes over."""
-    runner = lanes.runner
-    program, sample = runner.objective.program, runner.sample
-    found: Array = np.array([program.closes_over_nan])
-    for position in program.reads:
+    found: Array = np.array([bool(lanes.runner.objective.program.consts_with_nan)])
+    for gaps in _gaps(lanes).values():
+        found = found | gaps
+    return found
+
+
+def _gaps(lanes: Lanes) -> dict[int, Array]:
+    """By position, the arrays that may hold NaN, and the lanes in which they do."""
+    sample, found = lanes.runner.sample, {}
+    for position in lanes.runner.objective.program.reads:
         array = sample.arrays[position]
         # NumPy's `min` finds a NaN without a copy, but on a device it may be lost.
         if array.dtype.kind == "f" and (not isinstance(array, np.ndarray) or math.isnan(array.min(initial=0.0))):
             gaps = (array != array).any(axis=tuple(range(sample.batched[position], array.ndim)))
             gaps = gaps if is_traced(gaps) else np.asarray(gaps)
-            found = found | (gaps[lanes.sets] if sample.batched[position] else gaps)
+            found[position] = gaps[lanes.sets] if sample.batched[position] else gaps
     return found
 
 
 def spoilt(lanes: Lanes, x: Array, kinds: Array = None, whole: bool = False) -> Array:
     """The terms that count and that those `kinds` of bad cell reach, (..., lanes); or whether there are any."""
     objective = lanes.runner.objective
-    program = objective.program
+    program, gaps = objective.program, tuple(_gaps(lanes))
 
     def check(consts: Any, x: Array, arrays: Any, kinds: Array, _: Any) -> Array:
-        mask = spoilt_terms(program, consts, split(x, program.pieces), arrays[: len(program.array_vars)], kinds)
+        mask = spoilt_terms(program, consts, split(x, program.pieces), arrays[: len(program.array_vars)], gaps, kinds)
         mask = mask & (arrays[-1] != 0) if objective.weighted else mask
         return mask.any() if whole else mask
 
-    return lanes.runner.map(("spoilt", program.checks_key, whole), check, x, kinds, lanes.sets, hasty=True)
+    return lanes.runner.map(
+        ("spoilt", program.checks_key, program.consts_with_nan, gaps, whole), check, x, kinds, lanes.sets, hasty=True
+    )

@@ -9,7 +9,7 @@ from jaxlik.inference.estimate import Box
 from jaxlik.inference.maximum import careful
 from jaxlik.inference.screening import has_nan, is_spoilt, spoilt
 from jaxlik.interface.problem import Problem
-from jaxlik.objective.screening import NAN_IN_CLOSURE, NAN_IN_DATA, NEGATIVE_CODE
+from jaxlik.objective.indices import NAN_IN_CLOSURE, NAN_IN_DATA, NEGATIVE_CODE, OVERFLOW
 from jaxlik.parameters.space import Space
 from jaxlik.searches.arrays import namespace
 
@@ -50,6 +50,12 @@ def why_spoilt(lanes: Lanes, x: np.ndarray) -> str:
             f"The data has missing values (NaN): {'; '.join(places)}. Rows count from 0. If the rows are independent, "
             "drop those or give them zero `weights`. If they are a series, keep them, and let the model skip each "
             "gap with `jnp.where(jnp.isnan(y), ...)`."
+        )
+    terms = spoilt(lanes, x, kinds[OVERFLOW])[..., 0]
+    if terms.any():
+        return (
+            f"A product or sum of integers in `logpdf` overflows int64{_which(terms)}. Convert them first, with "
+            "`.astype(float)`, or subtract an offset."
         )
     terms = spoilt(lanes, x, kinds[NEGATIVE_CODE])[..., 0]
     if terms.any():

@@ -110,6 +110,8 @@ def maximise(problem: Problem, plan: Plan, given: Array, listed: Array) -> Fit:
         problem = problem.forward()
     if isinstance(estimate, Optimum):
         estimate = _verified_together(problem, start, estimate)
+    if plan.weighted and not problem.is_live(estimate.f) and problem.map(_spoilt_by_now, estimate.point).any():
+        problem = problem.forward()
     estimate = canonical(problem.space, angles.from_both_sides(problem, estimate))
     if problem.is_live(estimate.f):
         estimate = problem.live(implicit.live_estimate, estimate)
@@ -131,7 +133,7 @@ def _verified_together(problem: Problem, start: Array, found: Optimum) -> Estima
 def _fit_block(plan: Plan, lanes: Lanes, box: Box, given: Array, listed: Array, _: Any) -> _Fitted:
     one_start, runner = plan.scattered is None and listed is None, lanes.runner
     batch, small = runner.sample.count is not None, plan.looping and plan.solver is None and looping.is_small(lanes)
-    drops = np.zeros(1, bool) if runner.traced else _may_drop_terms(plan, lanes)
+    drops = np.zeros(1, bool) if runner.traced else _may_drop_terms(lanes, plan.weighted)
     if small and one_start and not drops[0] and (found := looping.maximum_from_init(plan, lanes, box, given)):
         return _Fitted(*found)
     start, forward = find_starts(plan, lanes, box, given, listed), np.zeros(1, bool)
@@ -151,10 +153,15 @@ def _fit_block(plan: Plan, lanes: Lanes, box: Box, given: Array, listed: Array, 
     return _Fitted(search(lanes, box, start), start, None, checksums, forward)
 
 
-def _may_drop_terms(plan: Plan, lanes: Lanes) -> Array:
+def _spoilt_by_now(lanes: Lanes, box: Box, x: Array) -> Array:
+    """A dropped term may overflow only away from the start. The careful search copes, and so must the questions."""
+    return lanes.only(_may_drop_terms(lanes, True), needs_forward_mode, (box, x), np.zeros(1, bool))
+
+
+def _may_drop_terms(lanes: Lanes, weighted: bool) -> Array:
     """Of which the values may be anything."""
     sample = lanes.runner.sample
-    if not plan.weighted:
+    if not weighted:
         return has_nan(lanes)
     zero = sample.arrays[-1] == 0
     return has_nan(lanes) | np.asarray(zero.any(axis=tuple(range(sample.batched[-1], zero.ndim))))

@@ -9,12 +9,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxlik.objective import jaxprs
 from jaxlik.objective.data import Form
 from jaxlik.objective.identity import CHANGED
 from jaxlik.objective.isolation import one_at_a_time
 from jaxlik.objective.likelihood import Objective, read_logpdf
 from jaxlik.objective.reading import read_function
 from jaxlik.objective.sample import Sample
+from jaxlik.objective.tracing import Program
 from jaxlik.objective.watch import Watch
 from jaxlik.parameters.space import Space, split
 
@@ -64,15 +66,16 @@ class Recipe:
             readings[shown] = {position: array.dtype.kind for position, array in arrays.items()}
             return jnp.concatenate([jnp.zeros(0), *(array.astype(float).ravel() for array in arrays.values())])
 
-        whole = Form(jax.tree.structure((_outline(form), 0)), (*form.statics, None))
-        self.program = read_function(self.role, make, space.pieces, whole, [*signature, ((2,), np.dtype(float))], 0)
+        with_key = Form(jax.tree.structure((_outline(form), 0)), (*form.statics, None))
+        self.program = read_function(self.role, make, space.pieces, with_key, [*signature, ((2,), np.dtype(float))], 0)
         kinds = readings[self.program.shown]
         self.changed = list(kinds)
         if set(self.changed).isdisjoint(objective.program.reads):
             raise ValueError(f"{self.role} changes none of the data that `logpdf` reads. Return new observations.")
-        # A simulated flag stays a flag, but its expectation is a fraction.
-        whole_kinds = "iu" if generator.random else "iub"
-        fractional = [at for at, kind in kinds.items() if kind == "f" and signature[at][1].kind in whole_kinds]
+        # A simulated flag stays a flag if the model treats it as one. Its expectation is a fraction all the same.
+        flags = [at for at in kinds if signature[at][1].kind == "b" and not _is_only_cast(objective.program, at)]
+        whole = [at for at in kinds if signature[at][1].kind != "f" and not (generator.random and at in flags)]
+        fractional = [at for at in whole if kinds[at] == "f"]
 
         def read(signature: list[Any]) -> Any:
             arrays = tuple(jax.ShapeDtypeStruct(*entry) for entry in signature)
@@ -142,3 +145,8 @@ def _new_arrays(role: str, form: Form, data: Any, made: Any) -> dict[int, Any]:
         if new is not old:
             arrays[position] = jnp.asarray(new)
     return arrays
+
+
+def _is_only_cast(program: Program, position: int) -> bool:
+    uses = [eqn for eqn in program.eqns if program.array_vars[position] in jaxprs.variables(eqn.invars)]
+    return all(eqn.primitive.name == "convert_element_type" for eqn in uses)

@@ -1,4 +1,4 @@
-"""Which operations of a program take a code or an index that JAX would clamp, wrap or drop without a word.
+"""Which operations of a program take a code, an index or an integer that JAX would clamp, wrap or drop without a word.
 
 Indices that follow from the data and the closure are checked. Those that depend on the parameters or on a running
 count come from algorithms (`interp`, `repeat`, `nonzero`, an ODE solver), which overshoot on purpose.
@@ -14,16 +14,20 @@ from jax import lax
 from jax.extend.core import JaxprEqn, Literal
 
 from jaxlik.objective import jaxprs
+from jaxlik.objective.arithmetic import GUARD, overflowed
 from jaxlik.objective.flow import Flow, union
 
 # Where a value comes from. A *code* is COLUMN and not COMPUTED: entries of the data, only moved about.
 VARYING, COUNTED, COLUMN, COMPUTED = 1, 2, 4, 8
 _LOOKUPS = {"gather", "dynamic_slice"}
-_KEEP_ENTRIES = jaxprs.MOVES | {"convert_element_type", "copy", "stop_gradient"}
+_CASTS = jaxprs.MOVES | {"convert_element_type", "copy", "stop_gradient"}
+_KEEP_CODES = _CASTS | {"round", "floor", "min"}  # a code of −1 stays −1
 
-# From an equation's inputs: which of them is the index, the entries of it that are negative codes, and those that
-# are out of range.
-Check = Callable[[Sequence[Any]], tuple[int, Any, Any]]
+# Kinds of bad cell. After these comes NaN in each array of the data.
+NEGATIVE_CODE, OUT_OF_RANGE, OVERFLOW, NAN_IN_CLOSURE, NAN_IN_DATA = range(5)
+
+# From an equation's inputs: which of them to mark, and for each kind of bad cell its entries that are.
+Check = Callable[[Sequence[Any]], tuple[int, dict[int, Any]]]
 
 
 class Origins(Flow):
@@ -45,7 +49,7 @@ class Origins(Flow):
             return marks[0]  # a column of codes, whichever rows of it are taken
         if name == "select_n":
             return union(marks[1:]) | marks[0] & (VARYING | COUNTED)
-        if name in _KEEP_ENTRIES:
+        if name in _KEEP_CODES:
             return union(marks)
         return union(marks) | COMPUTED | (COUNTED if name in ("cumsum", "jit") else 0)
 
@@ -64,10 +68,12 @@ class Origins(Flow):
 
     def _check(self, eqn: JaxprEqn, makers: dict[Any, JaxprEqn]) -> Check | None:
         name, params, atoms = eqn.primitive.name, eqn.params, eqn.invars
-        if name == "select_n" and self._wraps_a_code(eqn, makers):
-            return lambda values: (0, values[0], False)
-        if name == "clamp" and jaxprs.is_integer(atoms[1]) and _is_code(self.of(atoms[1])):  # from `lax.switch`
-            return lambda values: (1, values[1] < values[0], values[1] > values[2])
+        if params.get("name") == GUARD:
+            return lambda values: (0, {OVERFLOW: overflowed(*values)})
+        if self._wraps_a_code(eqn, makers):
+            return lambda values: (0, {NEGATIVE_CODE: values[0]})
+        if name == "clamp" and eqn.outvars[0] in self._indices and _is_code(self.of(atoms[1])):  # from `lax.switch`
+            return lambda values: (1, {NEGATIVE_CODE: values[1] < values[0], OUT_OF_RANGE: values[1] > values[2]})
         if name == "eq" and self.within and self.within[-1].params.get("name") == jaxprs.ONE_HOT:
             return self._up_to(eqn, 0, jaxprs.size(atoms[1]) - 1, drops_negatives=True)
         if name == "dynamic_slice":
@@ -87,10 +93,10 @@ class Origins(Flow):
         if not self._is_checked(marks):
             return None
 
-        def check(values: Sequence[Any]) -> tuple[int, Any, Any]:
+        def check(values: Sequence[Any]) -> tuple[int, dict[int, Any]]:
             index = values[position]
             beyond = (index > np.array(last, int)) | (not drops_negatives) & (index < 0)
-            return position, _is_code(marks) & (index < 0), beyond
+            return position, {NEGATIVE_CODE: _is_code(marks) & (index < 0), OUT_OF_RANGE: beyond}
 
         return check
 
@@ -102,8 +108,9 @@ class Origins(Flow):
             if (not 0 <= atom.val <= last if isinstance(atom, Literal) else self._is_checked(self.of(atom)))
         ]
 
-        def check(values: Sequence[Any]) -> tuple[int, Any, Any]:
-            return 1, False, jnp.any(jnp.array([(values[at] < 0) | (values[at] > last) for at, last in doubtful]))
+        def check(values: Sequence[Any]) -> tuple[int, dict[int, Any]]:
+            beyond = [(values[at] < 0) | (values[at] > last) for at, last in doubtful]
+            return 1, {OUT_OF_RANGE: jnp.any(jnp.array(beyond))}
 
         return check if doubtful else None
 
@@ -113,12 +120,31 @@ class Origins(Flow):
         return not marks & (VARYING | COUNTED) and bool(marks & COLUMN or not in_while)
 
     def _wraps_a_code(self, eqn: JaxprEqn, makers: dict[Any, JaxprEqn]) -> bool:
-        """Indexing begins with `select(i < 0, i + n, i)`."""
-        if len(eqn.invars) != 3 or not (jaxprs.is_integer(eqn.invars[1]) and _is_code(self.of(eqn.invars[1]))):
+        """Indexing begins with `where(i < 0, i + n, i)`."""
+        is_where = eqn.params.get("name") == jaxprs.WHERE
+        if not ((is_where or eqn.primitive.name == "select_n") and len(eqn.invars) == 3):
             return False
-        steps = [makers.get(var) for var in jaxprs.variables(eqn.invars[::2])]
-        on_it = [step.primitive.name for step in steps if step and step.invars[0] is eqn.invars[1]]
-        return on_it == ["lt", "add"]
+        test, code, wrapped = (eqn.invars[at] for at in ((0, 2, 1) if is_where else (0, 1, 2)))
+        steps = [makers.get(var) for var in jaxprs.variables([test, wrapped])]
+        on_it = [step.primitive.name for step in steps if step and step.invars[0] is code]
+        return on_it == ["lt", "add"] and eqn.outvars[0] in self._indices and _is_code(self.of(code))
+
+    @cached_property
+    def _indices(self) -> set[Any]:
+        """The integers that go on to choose entries or a branch."""
+        found: set[Any] = set()
+        for eqn in reversed(self.jaxpr.eqns):
+            name = eqn.primitive.name
+            if name in _LOOKUPS or name.startswith("scatter") or name == "dynamic_update_slice":
+                places = {"dynamic_slice": slice(1, None), "dynamic_update_slice": slice(2, None)}.get(
+                    name, slice(1, 2)
+                )
+                found.update(jaxprs.variables(eqn.invars[places]))
+            elif name in ("cond", "select_n"):
+                found.update(filter(jaxprs.is_integer, jaxprs.variables(eqn.invars[:1])))
+            elif name in _CASTS and not found.isdisjoint(eqn.outvars):
+                found.update(jaxprs.variables(eqn.invars))
+        return found
 
 
 def is_test_for_gaps(eqn: JaxprEqn) -> bool:

@@ -29,8 +29,8 @@ MOVES = frozenset(
     {"broadcast_in_dim", "concatenate", "pad", "reshape", "rev", "slice", "split", "squeeze", "stack", "transpose"}
     | {"tile", "unstack"}
 )
-# JAX's names for the `jit`s of functions that are recognised, and so are not opened up.
-SEARCHSORTED, ONE_HOT = "searchsorted", "_one_hot"
+# JAX's names for the `jit`s of functions that are recognised.
+SEARCHSORTED, ONE_HOT, WHERE = "searchsorted", "_one_hot", "_where"
 
 
 def bind(eqn: JaxprEqn, inputs: list[Any], params: Mapping[str, Any] | None = None) -> Sequence[Any]:

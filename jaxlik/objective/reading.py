@@ -96,9 +96,10 @@ def _fewest_floats(attempt: Callable[[set[int]], Program], exact: list[int]) -> 
         refusal = error
     if best is not None and not (exact and best.integer_hazards()):
         return best
-    # An index among the others rules out floats for all, so then each is tried alone.
-    for trial in [set(exact), *({position} for position in exact if len(exact) > 1)] if exact else ():
-        if trial <= as_float or (best is not None and not _reads_any(best, trial)):
+    # An index rules out floats for all. Then each array is tried alone, and those that only lend their type together.
+    read = set(exact if best is None else best.reads).intersection(exact)
+    for trial in set(exact), *({position} for position in sorted(read)), set(exact) - read:
+        if trial <= as_float:
             continue
         with contextlib.suppress(Exception):
             program = attempt(as_float | trial)
@@ -109,16 +110,12 @@ def _fewest_floats(attempt: Callable[[set[int]], Program], exact: list[int]) -> 
     if best is None:
         raise refusal  # type: ignore[misc]
     for position in sorted(as_float):
-        if len(as_float) > 1 and _reads_any(best, {position}):
+        if len(as_float) > 1 and position in best.reads:
             with contextlib.suppress(Exception):
                 program = attempt(as_float - {position})
                 if program.integer_hazards() <= best.integer_hazards():
                     best, as_float = program, as_float - {position}
     return best
-
-
-def _reads_any(program: Program, positions: set[int]) -> bool:
-    return not positions.isdisjoint(program.reads)
 
 
 def _real(role: str, value: Any) -> Any:

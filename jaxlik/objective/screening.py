@@ -4,7 +4,7 @@ A bad cell is harmless if the model tests for it or masks it, or if its term has
 cannot tell: `y > 0` makes False of NaN, and JAX clamps an index. So the model is run with a mask beside each value.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -15,11 +15,9 @@ from jax.extend.core import JaxprEqn
 
 from jaxlik.objective import jaxprs
 from jaxlik.objective.flow import run_inside
-from jaxlik.objective.indices import VARYING, Origins, is_test_for_gaps
+from jaxlik.objective.indices import NAN_IN_CLOSURE, NAN_IN_DATA, VARYING, Origins, is_test_for_gaps
 from jaxlik.objective.tracing import Program
 
-# Kinds of bad cell. After these comes NaN in each array of the data.
-NEGATIVE_CODE, OUT_OF_RANGE, NAN_IN_CLOSURE, NAN_IN_DATA = range(4)
 _CUMULATIVE = {"cumsum", "cumprod", "cummax", "cummin", "cumlogsumexp"}
 
 
@@ -56,16 +54,25 @@ class IndexCheck:
 
 
 def spoilt_terms(
-    program: Program, consts: Sequence[Any], pieces: Sequence[Any], arrays: Sequence[Any], kinds: Any = None
+    program: Program,
+    consts: Sequence[Any],
+    pieces: Sequence[Any],
+    arrays: Sequence[Any],
+    gaps: Collection[int] = (),
+    kinds: Any = None,
 ) -> Any:
-    """A mask shaped like the terms. `kinds` says for each kind of bad cell whether to heed it; by default all."""
+    """A mask shaped like the terms. `gaps` are the positions of the arrays that may hold NaN.
+
+    `kinds` says for each kind of bad cell whether to heed it; by default all.
+    """
     kinds = [True] * (NAN_IN_DATA + len(arrays)) if kinds is None else kinds
 
-    def with_gaps(array: Any, kind: int) -> _Marked:
-        return _Marked(array, jnp.isnan(array) & kinds[kind] if _is_float(array) else None)
+    def marked(array: Any, kind: int, has_gaps: bool) -> _Marked:
+        return _Marked(array, jnp.isnan(array) & kinds[kind] if has_gaps else None)
 
-    inputs = [*map(_Marked, pieces), *(with_gaps(array, NAN_IN_DATA + at) for at, array in enumerate(arrays))]
-    return _Screen(kinds).program(program, [with_gaps(const, NAN_IN_CLOSURE) for const in consts], inputs)[0][0].mask
+    closure = [marked(const, NAN_IN_CLOSURE, at in program.consts_with_nan) for at, const in enumerate(consts)]
+    data = [marked(array, NAN_IN_DATA + at, at in gaps) for at, array in enumerate(arrays)]
+    return _Screen(kinds).program(program, closure, [*map(_Marked, pieces), *data])[0][0].mask
 
 
 class _Screen(NamedTuple):
@@ -82,10 +89,10 @@ class _Screen(NamedTuple):
             cells = [_marked(value, not flow.of(atom) & VARYING) for value, atom in zip(inputs, eqn.invars)]
             values = [cell.value for cell in cells]
             if check := flow.checks.get(id(eqn)):
-                at, negative, beyond = check(values)
-                seen = seen | jnp.any(negative | beyond)
+                at, found = check(values)
+                seen = seen | jnp.any(_either(list(found.values())))
                 if self.kinds is not None:
-                    bad = negative & self.kinds[NEGATIVE_CODE] | beyond & self.kinds[OUT_OF_RANGE]
+                    bad = _either([mask & self.kinds[kind] for kind, mask in found.items()])
                     cells[at] = cells[at]._replace(bad=cells[at].mask | bad)
             clean = all(cell.bad is None for cell in cells)
             if flow.inside(eqn) and (not clean or flow.has_checks(eqn)):
@@ -112,7 +119,7 @@ class _Screen(NamedTuple):
         outputs, seen = run_inside(eqn, inner, run, cells, seen, lambda cell: cell.value)
         spread: list[Any] = [[cell.bad] for cell in outputs]
         if name == "cond" and flow.of(eqn.invars[0]) & VARYING:  # at other parameters it takes another branch
-            for branch in inner:
+            for branch in filter(_is_safe_to_run, inner):
                 others, seen = run(branch, cells[1:], seen)
                 spread = [[*masks, cell.bad] for masks, cell in zip(spread, others)]
         if self.kinds is None or name == "scan":
@@ -126,6 +133,12 @@ class _Screen(NamedTuple):
     def _spelt_out(self, cells: list[_Marked]) -> list[_Marked]:
         """A loop needs the same pytree at every turn, and a `cond` from every branch."""
         return [_Marked(cell.value, None if self.kinds is None else cell.mask, None) for cell in cells]
+
+
+def _is_safe_to_run(branch: Origins) -> bool:
+    """When it is not the one chosen: its test may be there to guard an error, or a loop without end."""
+    names = {eqn.primitive.name for eqn in jaxprs.all_equations(branch.jaxpr.eqns)}
+    return not (branch.jaxpr.effects or any(name == "while" or "callback" in name for name in names))
 
 
 def _masks(eqn: JaxprEqn, cells: list[_Marked], results: Sequence[Any]) -> Sequence[Any]:
@@ -157,7 +170,8 @@ def _masks(eqn: JaxprEqn, cells: list[_Marked], results: Sequence[Any]) -> Seque
         (moved,) = jaxprs.bind(eqn, [masks[0], cells[1].value], clipped)
         return [moved | _by_index(masks[1], moved.shape, params["dimension_numbers"].offset_dims)]
     if name.startswith("scatter"):
-        return [_scattered(eqn, cells[1].value, *masks)]
+        idle = name == "scatter-add" and cells[2].firm is not None and cells[2].firm & (cells[2].value == 0)
+        return [_scattered(eqn, cells[1].value, idle, *masks)]
     return _by_poison(eqn, cells, results)
 
 
@@ -170,18 +184,21 @@ def _decides(eqn: JaxprEqn, cells: list[_Marked]) -> Any:
 def _firm(eqn: JaxprEqn, cells: list[_Marked]) -> Any:
     """As in `seen & (mean > 0)`, where `seen` is false."""
     name = eqn.primitive.name
-    if name in ("and", "or"):
+    if name in ("mul", "and", "or"):
         return _decides(eqn, cells)
+    if name == "select_n" and cells[0].firm is not None:
+        cases = [jnp.broadcast_to(False if c.firm is None else c.firm, jnp.shape(c.value)) for c in cells[1:]]
+        return cells[0].firm & lax.select_n(cells[0].value, *cases)
     if name in ("not", "broadcast_in_dim") and isinstance(cells[0].firm, jax.Array):
         spelt_out = jnp.broadcast_to(cells[0].firm, cells[0].value.shape)
         return spelt_out if name == "not" else jaxprs.bind(eqn, [spelt_out])[0]
     return None
 
 
-def _scattered(eqn: JaxprEqn, index: Any, operand: Any, of_index: Any, updates: Any) -> Any:
-    """What a bad index would drop spoils the nearest place instead."""
+def _scattered(eqn: JaxprEqn, index: Any, idle: Any, operand: Any, of_index: Any, updates: Any) -> Any:
+    """What a bad index would drop spoils the nearest place instead, unless it is `idle`: a zero to be added."""
     numbers = eqn.params["dimension_numbers"]
-    misplaced = _by_index(of_index, updates.shape, numbers.update_window_dims)
+    misplaced = _by_index(of_index, updates.shape, numbers.update_window_dims) & jnp.logical_not(idle)
     combine: Any = lax.scatter if eqn.primitive.name == "scatter" else lax.scatter_max
     placed = combine(operand.astype(jnp.int8), index, updates.astype(jnp.int8), numbers, mode=eqn.params["mode"])
     return lax.scatter_max(placed, index, misplaced.astype(jnp.int8), numbers, mode="clip") > 0

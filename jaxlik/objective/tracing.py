@@ -89,9 +89,10 @@ class Program:
         return self.key, self.origins.summary()
 
     @cached_property
-    def closes_over_nan(self) -> bool:
-        floats = (const for const in self.consts if jnp.issubdtype(const.dtype, jnp.floating))
-        return any(is_traced(const) or np.isnan(const).any() for const in floats)
+    def consts_with_nan(self) -> tuple[int, ...]:
+        """The positions of those that may hold one."""
+        floats = ((at, const) for at, const in enumerate(self.consts) if jnp.issubdtype(const.dtype, jnp.floating))
+        return tuple(at for at, const in floats if is_traced(const) or np.isnan(const).any())
 
     @cached_property
     def mode(self) -> Mode:

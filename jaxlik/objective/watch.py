@@ -4,11 +4,13 @@ It only decides whether the function must be traced again, so it errs towards ye
 that can be reached from the function, and the contents of arrays. Installed libraries are taken not to change.
 """
 
+import contextvars
 import dis
 import functools
 import gc
 import itertools
 import operator
+import os
 import pickle
 import sys
 import sysconfig
@@ -29,7 +31,7 @@ _IMMUTABLE = (
 )  # fmt: skip
 _SCALARS = {bool, int, float, complex, str, bytes, object}
 _TABLES = {"pandas", "polars", "pyarrow"}  # which keep caches and counts that change whenever they are read
-_ANY_ATTRIBUTE = {"getattr", "vars", "__dict__", "attrgetter", "methodcaller", "asdict", "astuple", "replace", "copy"}
+_ANY_ATTRIBUTE = {"getattr", "hasattr", "vars", "__dict__", "attrgetter", "asdict", "astuple", "replace", "copy"}
 _ANY_GLOBAL = {"globals", "eval", "exec", "open", "import_module"}
 _INSTALLED = (
     *(str(Path(sysconfig.get_path(name))) for name in ("stdlib", "platstdlib")),
@@ -88,6 +90,7 @@ class _Walk:
         self._mappings: list[Any] = []
         self._entries: dict[tuple[int, str], tuple[Any, str]] = {}
         self._namespaces: list[Any] = []
+        self._instances: list[Any] = []
         self._names: set[str] = set()
         self._bytes_left, self._constant = most_bytes, (*_IMMUTABLE, *constant)
         # A model may itself be installed.
@@ -105,10 +108,15 @@ class _Walk:
                 pending += found
             if not pending:
                 pending = [value for owner in self._namespaces for value in self._named(owner)]
+        if self._names & _ANY_ATTRIBUTE:  # which may ask for one that is yet to be set
+            self._sized += [
+                vars(owner) for owner in self._namespaces if not self._is_installed(vars(owner).get("__name__"))
+            ]
 
     def references(self) -> list[Any]:
         found = gc.get_referents(*self._holders)
         found += [namespace.get(name) for namespace, name in self._entries.values()]
+        found += map(vars, self._instances)
         found += itertools.chain.from_iterable(self._mappings)  # the collector skips keys that are text
         return found
 
@@ -127,7 +135,12 @@ class _Walk:
             return getattr(thing, "__bases__", ())
         if self._is_plain_instance(thing):
             self._namespaces.append(thing)
+            self._instances.append(thing)
             return [kind]
+        if kind is contextvars.ContextVar:
+            raise _CannotTell
+        if kind in (operator.attrgetter, operator.methodcaller):
+            self._names.add("getattr")
         if _package(kind) == "jaxlib":  # a jitted function's caches change as it is called
             return [getattr(thing, "__wrapped__", None)]
         if isinstance(thing, np.ndarray) or _package(kind) in _TABLES or not kind.__flags__ & _HAS_GC:
@@ -150,6 +163,8 @@ class _Walk:
         if not global_names.isdisjoint(_ANY_GLOBAL):
             raise _CannotTell
         self._names |= names
+        if "getenv" in names:
+            yield os.environ
         yield from self._new_entries(function.__globals__, function.__globals__, global_names)
         yield from (sys.modules[name] for name in _imports_in(function.__code__) if name in sys.modules)
 
@@ -163,7 +178,7 @@ class _Walk:
             return self._watched(owner, [name for name in present & self._names if not callable(vars(owner)[name])])
         special = {name for name in present if str(name).startswith("__")}
         wanted = present if self._names & _ANY_ATTRIBUTE else present & self._names
-        return self._watched(owner, (wanted | special) - {"__init__"} if isinstance(owner, type) else wanted - special)
+        return self._watched(owner, wanted | special if isinstance(owner, type) else wanted - special)
 
     def _watched(self, owner: Any, names: Iterable[str]) -> list[Any]:
         if isinstance(owner, type):  # of its special attributes, only methods say anything about its behaviour
@@ -227,8 +242,8 @@ def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
 
 @functools.lru_cache(maxsize=1024)
 def _names_in(code: types.CodeType) -> tuple[set[str], set[str]]:
-    """All the names, and those that are globals."""
-    named = [each for each in _instructions(code) if each.opcode in dis.hasname]
+    """All the names that it reads, and those that are globals."""
+    named = [each for each in _instructions(code) if each.opcode in dis.hasname and each.opname != "STORE_ATTR"]
     return {each.argval for each in named}, {e.argval for e in named if e.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
 
 
