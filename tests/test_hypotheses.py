@@ -186,6 +186,45 @@ def test_another_response_has_no_test():
             assert np.isnan(warned("different", jl.compare, *pair).pvalue).all()
 
 
+def test_a_response_that_a_scan_does_not_read_is_not_read():
+    def logpdf(response):
+        return lambda p, d: jax.lax.scan(lambda c, row: (c, -0.5 * (row[response] - p.sum()) ** 2), 0.0, d)[1]
+
+    data = {"y": Y, "z": Y + DOSE}
+    small = jl.fit(logpdf("y"), np.zeros(1), data)
+    large = jl.fit(lambda p, d: logpdf("z")(p[:1], d) - p[1] ** 2, np.zeros(2), data)
+    assert np.isnan(warned("different", jl.compare, small, large).pvalue).all()
+
+
+def test_a_design_in_the_span_of_a_larger_one_is_nested_in_it():
+    levels = np.arange(40) % 3
+    large = LINE.fit({"X": np.eye(3)[levels], "y": Y})
+
+    def small(second):
+        X = np.c_[np.ones(40), second]
+        return jl.fit(lambda p, d: line({"beta": p}, d), np.zeros(2), {"X": X, "y": Y}), np.linalg.lstsq(X, Y)[1][0]
+
+    trend, squares = small(levels)
+    assert jl.compare(trend, large).statistic[1] == pytest.approx(squares - np.linalg.lstsq(np.eye(3)[levels], Y)[1][0])
+    assert np.isnan(warned("different", jl.compare, small(np.arange(40))[0], large).pvalue).all()
+
+
+def test_rows_that_only_the_larger_model_masks_are_other_data():
+    def masking(p, d):
+        return jax.numpy.where(d["x"] != d["x"], 0, -0.5 * (d["y"] - p[0] - p[1] * jax.numpy.nan_to_num(d["x"])) ** 2)
+
+    data = {"y": Y, "x": np.where(np.arange(40) < 5, np.nan, DOSE)}
+    with pytest.raises(ValueError, match="skips missing values"):
+        jl.compare(mean_of(lambda d: d["y"], data), jl.fit(masking, np.zeros(2), data))
+
+
+def test_a_quadratic_in_calendar_years_is_ill_conditioned_and_not_aliased():
+    years = 2010.0 + np.arange(40) % 10
+    test = LINE.fit({"X": years[:, None] ** np.arange(3), "y": Y}).test({"beta[1]": 0.0, "beta[2]": 0.0})
+    explained = 40 * Y.var() - np.linalg.lstsq((years[:, None] - 2015) ** np.arange(3), Y)[1][0]
+    assert (test.fit.status, test.df, test.statistic) == pytest.approx((jl.Status.OK, 2, explained), rel=1e-5)
+
+
 def test_data_is_known_by_its_numbers():
     data = regression(0, binary=True)
     large = LINE.fit(data)

@@ -23,6 +23,7 @@ from jaxlik.objective.sample import Sample
 from jaxlik.parameters.space import Space, split
 
 _SPREAD = re.compile("scale|concentration|rate|precision|cov")  # in the names of distributions' arguments
+_AS_ZERO = 1e-6  # what a search may leave of effects whose scale has collapsed
 _UNEXPLAINED = 1e-6  # the share of a scale's slopes that may be left after those of its effects
 _EXPLAINED = 1e-3  # the least share for which a site of effects is named
 
@@ -86,7 +87,7 @@ def in_words(scales: dict[str, list[str]]) -> str:
 def _nearby(space: Space, x: np.ndarray) -> np.ndarray:
     """Off any bound or zero, where a slope may vanish by chance."""
     share = np.random.default_rng(0).uniform(0.1, 0.4, space.size)
-    step = share * np.minimum(np.where(x == 0, 1.0, abs(x)), space.upper - space.lower)
+    step = share * np.minimum(np.where(abs(x) < _AS_ZERO, 1.0, abs(x)), space.upper - space.lower)
     return np.where(x + step < space.upper, x + step, x - step)
 
 

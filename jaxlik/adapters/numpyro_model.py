@@ -7,7 +7,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.interpreters.partial_eval import dce_jaxpr
 
 from jaxlik.adapters import numpyro_hierarchy, numpyro_simulation, numpyro_terms
 from jaxlik.adapters.numpyro_sites import ROLE, Sites
@@ -17,7 +16,7 @@ from jaxlik.interface.fit import Fit
 from jaxlik.interface.messages import warn
 from jaxlik.interface.model import Bounds, Model
 from jaxlik.interface.starts import Init
-from jaxlik.objective.jaxprs import replay
+from jaxlik.objective.jaxprs import pruned, replay
 from jaxlik.objective.precision import float64, is_traced
 from jaxlik.objective.reading import read_function
 from jaxlik.objective.sample import Sample
@@ -125,8 +124,8 @@ class NumPyroModel(Model):
             return limits(self._sites.run(jax.tree.unflatten(structure, pieces), data)[name])[end]
 
         program = read_function(ROLE, limit, [leaf.shape for leaf in leaves], sample.form, sample.signature)
-        jaxpr, used = _pruned(program)
-        if any(used):
+        jaxpr, used = pruned(program.closed)
+        if used:
             return (-np.inf, np.inf)[end]
         (value,) = replay(jaxpr, program.consts, [])
         return (-np.inf, np.inf)[end] if is_traced(value) else value
@@ -136,7 +135,7 @@ class NumPyroModel(Model):
             def of_trace(pieces: list[Any], data: Any) -> Any:
                 return function(self._sites.run(space.params(pieces), data))
 
-            return read_function(ROLE, of_trace, space.pieces, sample.form, sample.signature)
+            return read_function(ROLE, of_trace, space.pieces, sample.form, sample.signature, order=0)
 
         factors: dict[str, bool] = {}
         plain: list[bool] = []
@@ -148,8 +147,8 @@ class NumPyroModel(Model):
             return 0.0
 
         def reads_rows(name: str) -> bool:
-            _, used = _pruned(read(lambda trace: numpyro_terms.log_density(trace[name])))
-            return any(reads and shape for reads, (shape, _) in zip(used[len(space.pieces) :], sample.signature))
+            program = read(lambda trace: numpyro_terms.log_density(trace[name]))
+            return any(sample.signature[position][0] for position in program.reads)
 
         read(survey)
         if all(plain) and not any(factors.values()) and not self._sites.priors:
@@ -163,11 +162,6 @@ class NumPyroModel(Model):
 def _agreed(sides: Sequence[Any]) -> Any:
     """A limit that is the same plain number wherever its site was met, or None."""
     return None if is_traced(sides) or not all(np.array_equal(side, sides[0]) for side in sides) else sides[0]
-
-
-def _pruned(program: Program) -> tuple[Any, list[bool]]:
-    """The jaxpr without all that its value does not need, inside loops too; and which inputs it still reads."""
-    return dce_jaxpr(program.closed.jaxpr, [True])
 
 
 def _check(parameters: Collection[str], trace: Mapping[str, Site], priors: bool | Collection[str]) -> None:

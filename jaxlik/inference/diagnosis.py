@@ -16,6 +16,7 @@ from jaxlik.searches.arrays import (
     EPS,
     Array,
     diagonal,
+    every,
     generic_direction,
     identity,
     least,
@@ -53,7 +54,11 @@ def diagnose(lanes: Lanes, box: Box, found: Optimum) -> Diagnosis:
 
     pivots = sweep(found.H, free, WELL_CONDITIONED * curvature).pivots
     doubtful = free & (found.unsteady | (pivots <= CRAWLING * curvature) | (pivots * reach**2 < 1e-4))
-    length = xp.minimum(reach, xp.sqrt(xp.maximum(0.01, 50 * noise) / xp.maximum(abs(pivots), 1e-300)))
+    # A pivot holds the later coordinates, but a probe lets them follow: it feels 1/(H⁻¹)ⱼⱼ, if there is an inverse.
+    whole = sweep(found.H, free, ROUNDING * curvature)
+    invertible = every(~free | (whole.pivots > ROUNDING * curvature)) & ~drifting
+    stiffness = xp.where(invertible & free, 1 / diagonal(whole.matrix), pivots)
+    length = xp.minimum(reach, xp.sqrt(xp.maximum(0.01, 50 * noise) / xp.maximum(abs(stiffness), 1e-300)))
     ridges = _ridges(found.H, free, doubtful)[1]
     # An inflection can hide a way down that a long probe overshoots, or that needs several coordinates to move.
     stationary = doubtful & ~drifting & (curvature * reach**2 < 1e-2)
@@ -69,7 +74,7 @@ def diagnose(lanes: Lanes, box: Box, found: Optimum) -> Diagnosis:
     rises, moved, points, evaluations = _probe(lanes, box, found, moves, wanted, enough)
     rise, moved = rises[:2], moved[:2]
 
-    expected = 0.5 * pivots * (moved * length) ** 2
+    expected = 0.5 * stiffness * (moved * length) ** 2
     measured = xp.isfinite(rise) & (expected > _LEVEL + 5 * noise)
     as_expected = (rise > 0.1 * expected) & (rise < 10 * expected)
     sound = some(measured) & ~some(measured & ~as_expected) & (pivots > ROUNDING * curvature)

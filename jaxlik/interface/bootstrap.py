@@ -39,6 +39,9 @@ def bootstrap(fit: "Fit", number: int, seed: int) -> "Fit":
     problem = parts[0][0] if whole.groups is None else replace(whole, parts=parts)
     found = problem.map(find_maximum, start, label="Fitting")
     found = canonical(problem.space, angles.from_both_sides(problem, found))
+    # Angles stay beside the estimate, or their spread would be that of the seam.
+    x = angles.nearest_turn(problem.space.circular, found.x, x)
+    found = found._replace(x=x, point=angles.nearest_turn(problem.space.circular, found.point, x))
     replicates = type(fit)(problem, found, start)
     messages.warn_about_fit(replicates)
     return replicates

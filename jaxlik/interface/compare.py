@@ -23,7 +23,7 @@ def compare(*fits: Fit) -> Comparison:
     for fit in fits:
         require_true_model(fit, "`compare`")
     with float64():
-        overlaps = [overlap(fits[at - 1]._problem, fits[at]._problem, at) for at in range(1, len(fits))]
+        overlaps = [overlap(fits[at - 1], fits[at], at) for at in range(1, len(fits))]
         own_before, own_after, apart = (
             np.stack([fits[0]._outward(mask) for mask in masks], axis=-1) for masks in zip(*overlaps)
         )

@@ -10,10 +10,12 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
+from jaxlik.engine.lanes import Lanes
 from jaxlik.objective.sample import is_sharded
-from jaxlik.objective.usage import elements_read, sums_terms
+from jaxlik.objective.usage import elements_read, is_design, sums_terms
 
 ROUNDED_SUM = 1e-12  # the relative difference between two sums of the same weights
+_OUT_OF_SPAN = 1e-6  # the share of a column that rounding may leave, in float32 too
 
 
 class Overlap(NamedTuple):
@@ -27,6 +29,7 @@ class Overlap(NamedTuple):
 class _Read(NamedTuple):
     values: Any  # after an axis of data sets, or of one that they share
     mask: np.ndarray  # the elements that the model reads
+    design: bool  # whether only the span of its columns matters
 
 
 class _Columns(NamedTuple):
@@ -36,8 +39,9 @@ class _Columns(NamedTuple):
     masks: np.ndarray  # (columns, length)
 
 
-def overlap(one: Any, other: Any, position: int) -> Overlap:
-    """Of the problems of the fits at `position` and before it. Raises if they cannot be of the same observations."""
+def overlap(first: Any, second: Any, position: int) -> Overlap:
+    """Of the fits at `position` and before it. Raises if they cannot be of the same observations."""
+    one, other = first._problem, second._problem
 
     def require(holds: Any, why: str) -> None:
         if not holds:
@@ -59,6 +63,7 @@ def overlap(one: Any, other: Any, position: int) -> Overlap:
         (own, shared), (others, also) = _covered(mine, theirs), _covered(theirs, mine)
         for mask, value in zip(found, (own, others, bool(mine and theirs) & ~(shared | also))):
             mask[rows] = value
+    require(_skip_alike(first, second), "one skips missing values in rows that the other uses")
     counts = np.broadcast_arrays(one.observations, other.observations, found[0])[:2]
     unequal = abs(counts[0] - counts[1]) > ROUNDED_SUM * counts[0]
     if unequal.any():
@@ -72,6 +77,25 @@ def overlap(one: Any, other: Any, position: int) -> Overlap:
     return Overlap(*found)
 
 
+def _skip_alike(*fits: Any) -> bool:
+    """A model that masks the gaps of a column which the other does not read must not drop their terms."""
+    shapes = {fit._problem.parts[0][0].objective.program.shape for fit in fits}
+    gaps = [{name for name, a in fit._problem.arrays_read().items() if (a != a).any()} for fit in fits]
+    if len(shapes) > 1 or gaps[0] == gaps[1]:
+        return True
+    dropped = [fit._problem.map(_zero_terms, fit._estimate.point) for fit in fits]
+    return not ((dropped[0] != dropped[1]) & fits[0]._estimate.usable & fits[1]._estimate.usable).any()
+
+
+def _zero_terms(lanes: Lanes, _: Any, x: np.ndarray) -> np.ndarray:
+    objective = lanes.runner.objective
+
+    def count(consts: Any, x: Any, arrays: Any, *_: Any) -> Any:
+        return ((objective.terms(consts, x, arrays) == 0) & (arrays[-1] != 0 if objective.weighted else True)).sum()
+
+    return lanes.runner.map("zero terms", count, x, None, lanes.sets, hasty=True, light=True)
+
+
 def _reads_every_row(program: Any) -> bool:
     """Of the longest arrays that it reads."""
     masks = [mask.reshape(len(mask), -1).any(axis=1) for mask in elements_read(program) if mask.ndim and mask.any()]
@@ -83,6 +107,7 @@ def _reads(problem: Any, batches: list[Any]) -> Iterator[dict[str, _Read]]:
     arrays, part = problem.arrays_read(), problem.parts[0][0]
     masks = dict(zip(part.sample.form.names, elements_read(part.objective.program)))
     masks["weights"] = np.ones(part.objective.program.shape, bool)
+    designs = [name for at, name in enumerate(part.sample.form.names) if is_design(part.objective.program, at)]
     for rows in batches:
         found = {}
         for name, array in arrays.items():
@@ -94,7 +119,7 @@ def _reads(problem: Any, batches: list[Any]) -> Iterator[dict[str, _Read]]:
             else:
                 array = array[None] if array.ndim == mask.ndim else array[rows]
             if mask.any():
-                found[name] = _Read(array, mask)
+                found[name] = _Read(array, mask, name in designs)
         yield found
 
 
@@ -131,8 +156,26 @@ def _covered(mine: dict[str, _Read], theirs: dict[str, _Read]) -> tuple[Any, Any
             whole, shared = whole | (found | intercept).all(axis=0), shared | (found & ~intercept).any(axis=0)
             if whole.all():
                 break
+        for other in theirs.values() if read.design and not whole.all() else ():
+            whole = whole | _in_span(read, other)
         own = own | ~whole
     return own, shared
+
+
+def _in_span(read: _Read, other: _Read) -> Any:
+    """For each data set: whether a design is the other's, recoded or restricted, as a trend is a factor's."""
+    if not other.design or len(read.mask) != len(other.mask) or is_sharded(read.values) or is_sharded(other.values):
+        return False
+    mine, theirs = (_unit_columns(each.values) for each in (read, other))
+    theirs = np.concatenate([theirs, np.ones((*theirs.shape[:2], 1)) / theirs.shape[1] ** 0.5], axis=2)  # an intercept
+    basis, sizes, _ = np.linalg.svd(theirs, full_matrices=False)
+    basis = basis * (sizes > _OUT_OF_SPAN**2)[:, None]
+    return np.linalg.norm(mine - basis @ (basis.swapaxes(1, 2) @ mine), axis=1).max(axis=1) < _OUT_OF_SPAN
+
+
+def _unit_columns(matrices: np.ndarray) -> np.ndarray:
+    matrices = np.nan_to_num(matrices.astype(float), posinf=0.0, neginf=0.0)
+    return matrices / np.maximum(np.linalg.norm(matrices, axis=1, keepdims=True), 1e-300)
 
 
 def _among(digest: np.ndarray, mask: np.ndarray, known: list[_Columns]) -> np.ndarray:
@@ -147,7 +190,7 @@ def _among(digest: np.ndarray, mask: np.ndarray, known: list[_Columns]) -> np.nd
 
 def _cuts(read: _Read) -> Iterator[_Columns]:
     """The array as one column, and then cut along each axis that leaves columns long enough not to match by chance."""
-    values, mask = read
+    values, mask, _ = read
     yield _Columns(_digests(values.reshape(len(values), 1, -1)), mask.reshape(1, -1))
     for axis, count in reversed(list(enumerate(mask.shape))):
         length = mask.size // count

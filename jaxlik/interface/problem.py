@@ -220,7 +220,8 @@ def _count(counted: Program, lanes: Lanes, _: Box) -> Array:
     weighted = lanes.runner.sample.weighted
 
     def total(_: Any, x: Any, arrays: Any, __: Any, consts: Any) -> Any:
-        each = counted(consts, split(x, counted.pieces), arrays[: len(counted.array_vars)])
+        own = [array.astype(var.aval.dtype) for array, var in zip(arrays, counted.array_vars)]  # simulated as floats
+        each = counted(consts, split(x, counted.pieces), own)
         return (each * arrays[-1] if weighted else each).sum()
 
     anywhere = np.zeros((lanes.runner.objective.size, 1))

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax.extend.core import JaxprEqn, Literal, Var
+from jax.interpreters.partial_eval import dce_jaxpr
 
 Apply = Callable[[JaxprEqn, list[Any]], Sequence[Any]]
 
@@ -82,11 +83,10 @@ def needed(eqns: Sequence[JaxprEqn], wanted: Sequence[Any], known: Mapping[Var, 
     return kept[::-1]
 
 
-def inputs_read(closed: Any) -> list[int]:
-    """The positions of those that the outputs depend on."""
-    outputs = closed.jaxpr.outvars
-    read = {*variables([*outputs, *(atom for eqn in needed(closed.eqns, outputs, {}) for atom in eqn.invars)])}
-    return [position for position, var in enumerate(closed.jaxpr.invars) if var in read]
+def pruned(closed: Any) -> tuple[Any, list[int]]:
+    """The jaxpr without all that its output does not need, inside loops too; and the positions of the inputs left."""
+    jaxpr, used = dce_jaxpr(closed.jaxpr, [True])
+    return jaxpr, [position for position, is_used in enumerate(used) if is_used]
 
 
 def variables(atoms: Iterable[Any]) -> Iterator[Var]:

@@ -44,7 +44,7 @@ class IndexCheck:
             return _Screen(None).program(program, map(_Marked, consts), map(_Marked, (*pieces, *arrays)))[1]
 
         self._closed = jax.make_jaxpr(check)(*program.argument_shapes)
-        read, pieces = jaxprs.inputs_read(self._closed), len(program.pieces)
+        read, pieces = jaxprs.pruned(self._closed)[1], len(program.pieces)
         self.reads = [at - pieces - len(program.consts) for at in read if at >= pieces + len(program.consts)]
         self.constant = not self.reads and all(at >= pieces for at in read)
         self.passed = False  # for one that is constant: whether it has been run, and found nothing

@@ -67,7 +67,7 @@ class Program:
     @cached_property
     def reads(self) -> list[int]:
         """Positions of the arrays that its value depends on."""
-        return [at - len(self.pieces) for at in jaxprs.inputs_read(self.closed) if at >= len(self.pieces)]
+        return [at - len(self.pieces) for at in jaxprs.pruned(self.closed)[1] if at >= len(self.pieces)]
 
     @cached_property
     def dependence(self) -> Flow:

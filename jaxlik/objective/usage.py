@@ -39,7 +39,7 @@ def elements_read(program: Program) -> list[np.ndarray]:
             source.update(dict.fromkeys(eqn.outvars, source[eqn.invars[0]]))
         else:
             used += eqn.invars
-    reached = [var for var in dict.fromkeys(jaxprs.variables(used)) if var in source]
+    reached = [var for var in dict.fromkeys(jaxprs.variables(used)) if source.get(var) in program.reads]
     masks = [np.full(var.aval.shape, var in reached) for var in program.array_vars]
     wanted = [var for var in reached if not masks[source[var]].all()]
     if wanted:
@@ -78,3 +78,15 @@ def sums_terms(program: Program, count: int, reads_all: bool) -> bool:
         return moves and jaxprs.size(eqn.invars[0]) == count and sum(map(jaxprs.size, eqn.outvars)) == terms
 
     return any(map(sums, eqns)) or (reads_all and 2 * terms <= count and not any(map(drops, eqns)))
+
+
+def is_design(program: Program, position: int) -> bool:
+    """Whether the array is a matrix that is only ever multiplied into the parameters, as in `X @ beta`."""
+    same = {program.array_vars[position]}
+    for eqn in jaxprs.needed(program.eqns, program.closed.jaxpr.outvars, {}):
+        if any(jaxprs.among(eqn.invars, same)):
+            if eqn.primitive.name in _CASTS:
+                same.update(eqn.outvars)
+            elif eqn.primitive.name != "dot_general" or not any(jaxprs.among(eqn.invars, program.varying)):
+                return False
+    return len(jaxprs.shape(program.array_vars[position])) == 2
