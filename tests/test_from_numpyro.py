@@ -393,3 +393,12 @@ def test_misuse_is_explained(model):
         model.fit({"X": X, "Y": COUNTS[0]})
     with pytest.raises(ValueError, match=r"\['tau'\].*\['mu', 'sigma'\]"):
         jl.from_numpyro(normal, priors=["tau"]).fit({"y": Y})
+
+
+def test_replicates_count_the_rows_that_a_mask_of_whole_numbers_keeps():
+    def counts(y):
+        with numpyro.handlers.mask(mask=y >= 0):
+            numpyro.sample("y", dist.Poisson(numpyro.param("rate", 1.0)), obs=y)
+
+    fit = jl.from_numpyro(counts).fit({"y": np.array([30, -1, 50])})
+    assert fit.bootstrap(3, seed=0).observations.tolist() == [2, 2, 2]

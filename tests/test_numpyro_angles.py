@@ -55,3 +55,8 @@ def test_scattered_directions_leave_the_whole_circle():
     interval = MODEL.fit({"y": np.random.default_rng(4).vonmises(3.1, 0.3, 20)}).confint("mu")["mu"]
     assert interval.lower_status == interval.upper_status == jl.End.AT_BOUND
     assert interval.upper - interval.lower == pytest.approx(2 * np.pi)
+
+
+def test_replicates_stay_beside_the_estimate():
+    angles = MODEL.fit({"y": Y}).bootstrap(50, seed=0).params["mu"]
+    assert angles.max() > np.pi and abs(angles - DIRECTION).max() < 1

@@ -56,3 +56,9 @@ def test_batches_and_groups_are_flagged():
 def test_a_fixed_scale_and_an_ordinary_factor_are_not_flagged():
     assert model(non_centred, True).fit(DATA, fixed={"tau": 2.0}).converged
     assert model(decay, True).fit(DATA).converged
+
+
+def test_a_scale_that_has_collapsed_to_zero_is_flagged():
+    with flagged():
+        fit = model(non_centred, True).fit(DATA | {"y": 0.01 * DATA["y"]})
+    assert fit.params["tau"] == 0

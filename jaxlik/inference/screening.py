@@ -40,6 +40,10 @@ def has_bad_index(lanes: Lanes, x: Array) -> Array:
 def needs_forward_mode(lanes: Lanes, box: Box, x: Array) -> Array:
     """Whether a term that is dropped, by a mask or a weight of zero, spoils the gradient in reverse mode."""
     objective = lanes.runner.objective
+    if objective.forward().mode == objective.mode:
+        return np.zeros(1, bool)
+    if any("callback" in name for name in objective.program.primitives):  # Lineax raises an error at such a NaN
+        return np.ones(1, bool)
 
     def slope(consts: Any, x: Array, arrays: Any, *_: Any) -> Any:
         return objective.derivatives(consts, x, arrays, 1)[:2]
