@@ -18,19 +18,20 @@ if TYPE_CHECKING:
     from jaxlik.engine.runner import Runner
 
 
-def stepped(runner: "Runner", search: Search, task: Any, sets: np.ndarray, wide: bool) -> Any:
-    """Finished lanes are packed away after every step."""
-    state, lanes = search.start(task), np.arange(len(sets))
+def stepped(runner: "Runner", search: Search, task: Any, sets: np.ndarray, wide: bool) -> tuple[Any, int, int]:
+    """The result, and how many steps and evaluations it took. Finished lanes are packed away after every step."""
+    state, lanes, steps, evaluations = search.start(task), np.arange(len(sets)), 0, 0
     finished: list[Any] = []
     order: list[np.ndarray] = []
     while True:
         t, a, A = runner.targets(state.trial, task.index, search.order)
         found = runner.derivatives(state.trial, sets[lanes], search.order, wide)
         state = search.step(task, state, found._replace(t=t, a=a, A=A))
-        done = state.done
+        done, steps, evaluations = state.done, steps + 1, evaluations + len(lanes)
         if done.all():
             finished.append(search.report(task, state))
-            return take(join(finished), np.argsort(np.concatenate([*order, lanes]))) if order else finished[0]
+            result = take(join(finished), np.argsort(np.concatenate([*order, lanes]))) if order else finished[0]
+            return result, steps, evaluations
         if done.any():
             finished.append(take(search.report(task, state), done))
             order.append(lanes[done])

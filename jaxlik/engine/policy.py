@@ -20,7 +20,6 @@ class Policy:
     traced_chunk: int | None  # data sets taken together under a user's `vmap`; None: all
     dense_up_to: int = 500  # parameters; with more, searches use Hessian-vector products
     slot_numbers: int = 2**13  # the Hessians of the lanes that a search steps together
-    stepping_seconds: float = 3.0  # spent stepping a search from Python before its loop is compiled
 
     def width(self, footprint: int, wanted: int = 8) -> int:
         """Lanes evaluated together: memory allowing, at least those `wanted`, which share each read of data."""

@@ -7,7 +7,6 @@ loop. Inside a user's `jit` the loop is *traced* into their program.
 
 import itertools
 import threading
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -18,7 +17,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxlik.engine import drivers, loops, placement, policy
+from jaxlik.engine import drivers, loops, placement, plan, policy
 from jaxlik.engine.cache import Recent, compiled, on_cpu
 from jaxlik.engine.evaluate import (
     Inputs,
@@ -43,7 +42,7 @@ _LIGHT_LANES = 1000
 _AGREEMENT = 1e-9  # between a rewritten model and the plain one, relative to the sizes of f and its derivatives
 _LANES_TRIED = 4  # to find one where they can be compared
 
-_seconds_stepped = Recent(1024)
+_spent_on_single_fits = Recent(1024)
 _rewrites_agree = Recent(1024)
 
 
@@ -127,24 +126,18 @@ class Runner:
         if self.traced:
             task = jax.tree.map(jnp.asarray, task)
             return loops.lockstep(search, self.objective, self.functions, task, self.rows(sets), active)
-        if self.sample.sharded:  # processes must run the same programs, so no choice may depend on a clock
-            return drivers.stepped(self, search, task, sets, wide=len(sets) > 1)
+        if self.sample.sharded:  # processes must run the same programs, whatever each has done before
+            return drivers.stepped(self, search, task, sets, wide=len(sets) > 1)[0]
         batch = self.sample.count is not None
-        if search.routine and batch:
+        shapes = plan.Shapes(len(sets), batch, task.index is not None, self.worth_fusing, self.hessian_work)
+        # The blocks of a batch run on threads, in no fixed order, so each counts only its own work.
+        spent = self._spent if batch else _spent_on_single_fits
+        key = search.name, self.key, shapes.has_targets and self.functions_key
+        driver = plan.choose_driver(search, shapes, spent.get(key, 0.0))
+        if driver == plan.Driver.FUSED:
             return drivers.fused(self.checked(task.start, sets), search, task, sets)
-        if not batch and len(sets) == 1 and task.index is None:
-            return drivers.stepped(self, search, task, sets, wide=False)
-        # Rent until the rent has come to the price of buying; a careful search costs twice as much to compile.
-        key = search.name, self.key, task.index is not None and self.functions_key
-        price = self.policy.stepping_seconds * (1 if search.routine else 2)
-        spent = _seconds_stepped.get(key, 0.0)
-        bought = spent + 1e-4 * search.order**2 * len(sets) > price
-        if bought and self.worth_fusing:
-            return drivers.fused(self.checked(task.start, sets), search, task, sets)
-        rent = len(sets) * 4 * (2e-5 + 1e-9 * self.hessian_work) + 0.15 * spent * (search.order == 1)
-        began = time.perf_counter()
-        result = drivers.stepped(self, search, task, sets, batch or (len(sets) > 1 and (bought or rent > 0.15)))
-        _seconds_stepped.put(key, spent + time.perf_counter() - began)
+        result, *counts = drivers.stepped(self, search, task, sets, wide=driver == plan.Driver.WIDE)
+        spent.put(key, spent.get(key, 0.0) + plan.cost_of_stepping(search, shapes, *counts))
         return result
 
     def derivatives(self, x: Any, sets: np.ndarray, order: int, wide: bool = True) -> Derivatives:
@@ -297,6 +290,10 @@ class Runner:
         footprint = program.footprint // blocks + size
         loops = bool(program.loops) and not self.objective.lane_by_lane
         return self.policy.width(footprint * (size if order == 2 else 1), (64 if fused else 16) if loops else 8)
+
+    @cached_property
+    def _spent(self) -> Recent:
+        return Recent(16)
 
     @cached_property
     def key(self) -> Any:
