@@ -45,7 +45,7 @@ def lengths(fit):
 @pytest.fixture
 def stepped(monkeypatch):
     """For a model that is fitted once, to a few rows: compiling its search would be the whole cost."""
-    monkeypatch.setattr(drivers, "fused", lambda *arguments: drivers.stepped(*arguments, True))
+    monkeypatch.setattr(drivers, "fused", lambda *arguments: drivers.stepped(*arguments, True)[0])
 
 
 @pytest.fixture(scope="module")
