@@ -110,7 +110,7 @@ DESIGNS = {
 
 def restricted(design, held):
     """The df and W of a test that some coefficients of `LINE` are zero."""
-    rest = np.delete(design, held, axis=1)
+    rest = np.where(np.isin(range(3), held), 0.0, design)
     squares = [((Y - each @ np.linalg.lstsq(each, Y)[0]) ** 2).sum() for each in (rest, design)]
     return np.linalg.matrix_rank(design) - np.linalg.matrix_rank(rest), squares[0] - squares[1]
 
