@@ -11,6 +11,7 @@ from jax import lax
 
 from jaxlik.engine import traced
 from jaxlik.engine.packing import put, take
+from jaxlik.engine.policy import numbers_per_search
 from jaxlik.engine.runner import Runner
 from jaxlik.searches.arrays import Array, choose
 from jaxlik.searches.protocol import Derivatives, Search
@@ -65,7 +66,7 @@ class Lanes:
     def blocks(self, count: int, fewest: int) -> int:
         """Into how many blocks to cut `count` searches of one data set, so that memory does not grow with it."""
         size = self.runner.objective.size
-        each = max(fewest, self.runner.policy.block_numbers // (4 * size**2 + 16 * size))
+        each = max(fewest, self.runner.policy.block_numbers // numbers_per_search(size))
         return 1 if self.runner.traced else -(-count // each)
 
     def targets(self, x: Array, index: Array, order: int = 1) -> tuple[Array, Array]:

@@ -46,6 +46,11 @@ CPU = Policy(2**17, 64, 2**21, 8192, 2**24, 24576, threads=None, traced_chunk=32
 ACCELERATOR = Policy(2**28, 2**16, 2**27, 2**18, 2**28, 2**18, threads=2, traced_chunk=None)
 
 
+def numbers_per_search(size: int) -> int:
+    """That one lane holds, with so many parameters: a few matrices and vectors."""
+    return 4 * size**2 + 16 * size
+
+
 def current() -> Policy:
     return CPU if on_cpu() else ACCELERATOR
 

@@ -10,6 +10,7 @@ from concurrent.futures import Executor, Future
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from jaxlik.engine.cache import Recent
 from jaxlik.objective.precision import float64
 from jaxlik.optional import require
 
@@ -18,9 +19,9 @@ _OFFERED = 4  # blocks that carry a large parcel unasked
 _KEPT = 64  # parcels that a worker holds, and that the sender keeps count of
 
 _parcels: WeakKeyDictionary[Any, tuple[bytes, bytes]] = WeakKeyDictionary()
-_sent: dict[bytes, int] = {}
+_sent = Recent(_KEPT)
 _received: dict[bytes, Any] = {}
-_lock, _sending = threading.Lock(), threading.Lock()
+_lock = threading.Lock()
 
 
 class Unequipped(NamedTuple):
@@ -60,15 +61,7 @@ class Courier:
 
 def _count_block(digest: bytes) -> int:
     """How many blocks have named this parcel, with this one."""
-    with _sending:
-        count = _sent[digest] = _sent.pop(digest, 0) + 1
-        _forget_oldest(_sent)
-    return count
-
-
-def _forget_oldest(by_digest: dict[bytes, Any]) -> None:
-    for digest in list(by_digest)[:-_KEPT]:
-        del by_digest[digest]
+    return _sent.put(digest, _sent.get(digest, 0) + 1)
 
 
 def _work(function: Callable[..., Any], parcels: list[tuple[bytes, bytes | None]], own: bytes) -> Any:
@@ -83,5 +76,6 @@ def _work(function: Callable[..., Any], parcels: list[tuple[bytes, bytes | None]
                 else:
                     _received[digest] = pickle.loads(content)
                 common.append(_received[digest])
-            _forget_oldest(_received)
+            for digest in list(_received)[:-_KEPT]:
+                del _received[digest]
         return function(*common, *pickle.loads(own), None)

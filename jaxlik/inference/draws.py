@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxlik.engine.lanes import Lanes
+from jaxlik.engine.policy import numbers_per_search
 from jaxlik.engine.runner import Runner
 from jaxlik.inference.screening import has_bad_index, is_spoilt
 from jaxlik.objective.generating import Generator
@@ -53,7 +54,7 @@ def simulated(lanes: Lanes, draws: Draws, x: Array) -> Iterator[tuple[Lanes, np.
     sample, rules = runner.sample, runner.policy
     changed = draws.generator.recipe(runner.objective, sample).changed
     row = sum(math.prod(shape) for i, (shape, _) in enumerate(sample.signature) if sample.batched[i] or i in changed)
-    block = max(1, min(rules.max_block, rules.block_numbers // (row + 4 * size**2 + 16 * size)))
+    block = max(1, min(rules.max_block, rules.block_numbers // (row + numbers_per_search(size))))
     total = len(lanes) * draws.number
     for start in range(0, total, block):
         owner, draw = np.divmod(np.arange(start, min(start + block, total)), draws.number)

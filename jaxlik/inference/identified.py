@@ -45,7 +45,7 @@ def identify(
         moves, unit = _ridges(lanes, box, fit, start, targets)
         if null is not None and count > 1:
             # A ridge meets no restriction if it has run into a bound, or ends at the null, as that of ab does at a = 0.
-            ended = fit.dense and (diagonal(_hessian(lanes, null)) == 0) & (fit.curvature > 0)
+            ended = fit.dense and (diagonal(lanes.hessians(null)) == 0) & (fit.curvature > 0)
             stuck = (_on_bound(box, null) | ended) & ~np.isin(np.arange(size), targets)[:, None]
             moves = moves @ _complement((stuck.T[..., None] * moves).swapaxes(1, 2), _ORTHOGONAL)[0]
         rows = _gradients(targets, lanes, box, fit.x) * unit
@@ -127,7 +127,7 @@ def _level_elsewhere(lanes: Lanes, box: Box, fit: Estimate, start: Array, moves:
     shrunk = xp.where(box.lower < box.upper, _SHRUNK * fit.x, fit.x)
     shrunk = xp.where((box.lower < shrunk) & (shrunk < box.upper), shrunk, start)
     each, points = lanes.fan_out(2, ())[0], lanes.unfold(xp.stack(xp.broadcast_arrays(lanes.full(start), shrunk)))
-    H = lanes.fold(_hessian(each, points))
+    H = lanes.fold(each.hessians(points))
     H = xp.where(xp.isfinite(H).all(axis=(1, 2), keepdims=True), H, H[::-1])
     known = xp.isfinite(H).all(axis=(0, 1, 2))
     H = xp.where(known & (box.lower < box.upper)[:, None] & (box.lower < box.upper), H, 0.0)
@@ -135,10 +135,6 @@ def _level_elsewhere(lanes: Lanes, box: Box, fit: Estimate, start: Array, moves:
     bends = xp.concatenate(list(xp.moveaxis(H, -1, 1) * unit * unit.swapaxes(1, 2) @ moves), axis=1)
     moves = moves @ _complement(bends.swapaxes(1, 2), _LEVEL)[0]
     return _Ridges(xp.moveaxis(moves, 0, -1), xp.moveaxis(unit, 0, -1))
-
-
-def _hessian(lanes: Lanes, x: Array) -> Array:
-    return lanes.runner.derivatives(lanes.full(x), lanes.sets, 2, lanes.runner.sample.count is not None).H
 
 
 def _scaled(moves: Array, curvature: Array, x: Array) -> _Ridges:

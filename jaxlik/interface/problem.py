@@ -15,6 +15,7 @@ from jaxlik.engine import traced
 from jaxlik.engine.blocks import Block, cut, map_blocks
 from jaxlik.engine.lanes import Lanes
 from jaxlik.engine.packing import take
+from jaxlik.engine.policy import numbers_per_search
 from jaxlik.engine.runner import Runner
 from jaxlik.inference.estimate import Box
 from jaxlik.objective.generating import Generator
@@ -134,7 +135,7 @@ class Problem:
         """`rows` says where this problem's data sets are among the inputs and results."""
         sample, size = self.sample, self.space.size
         row = sum(math.prod(array.shape[1:]) for array in sample.batched_arrays)
-        numbers = row + lanes_per_set * (4 * size**2 + 16 * size)
+        numbers = row + lanes_per_set * numbers_per_search(size)
         common = self.objective, sample.with_batched([None] * len(sample.arrays)), *question
         fixed = without_gradients(self.fixed)
 

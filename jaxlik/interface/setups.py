@@ -57,4 +57,4 @@ class Setups:
         return self._known.put(key, setup)
 
 
-UNCHANGING = Result, Program, Setups
+UNCHANGING = Result, Program, Setups  # what a watch need not look into

@@ -16,7 +16,7 @@ from jaxlik.objective.precision import is_traced
 
 EXACT_BELOW = 2**53  # float64 holds every integer of smaller magnitude
 
-_TABLE_LIBRARIES = {"pandas", "polars", "pyarrow"}
+TABLE_LIBRARIES = {"pandas", "polars", "pyarrow"}
 _ROWS_READ = 100_000  # of a column of text, to say what is wrong with it
 
 
@@ -134,7 +134,7 @@ def objects(entries: Collection[Any]) -> np.ndarray:
 
 
 def is_from_table_library(value: Any) -> bool:
-    return any(kind.__module__.partition(".")[0] in _TABLE_LIBRARIES for kind in type(value).__mro__)
+    return any(kind.__module__.partition(".")[0] in TABLE_LIBRARIES for kind in type(value).__mro__)
 
 
 def _is_uint64(array: Any) -> bool:

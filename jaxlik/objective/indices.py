@@ -19,6 +19,7 @@ from jaxlik.objective.flow import Flow, union
 
 # Where a value comes from. A *code* is COLUMN and not COMPUTED: entries of the data, only moved about.
 VARYING, COUNTED, COLUMN, COMPUTED = 1, 2, 4, 8
+_DEFAULT_FILLS = {"i": np.iinfo(np.int64).min, "b": True}
 _LOOKUPS = {"gather", "dynamic_slice"}
 _CASTS = jaxprs.MOVES | {"convert_element_type", "copy", "stop_gradient"}
 _KEEP_CODES = _CASTS | {"round", "floor", "min"}  # a code of −1 stays −1
@@ -168,6 +169,3 @@ def _is_left_to_jax(gather: JaxprEqn) -> bool:
     if not params["dimension_numbers"].collapsed_slice_dims:
         return True  # `vmap` makes this of x[i], and marks it as clipped on its own account
     return params["mode"] != lax.GatherScatterMode.CLIP
-
-
-_DEFAULT_FILLS = {"i": np.iinfo(np.int64).min, "b": True}

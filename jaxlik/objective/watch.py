@@ -22,6 +22,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxlik.objective.data import TABLE_LIBRARIES
+
 _MOST_REFERENCES = 200_000  # which take about as long to compare as a small model takes to trace
 _SMALL_ARRAY = 2**16  # bytes, up to which comparing two strings is quicker than calling NumPy
 _HAS_GC = 1 << 14  # Py_TPFLAGS_HAVE_GC: the collector can list what such an object refers to
@@ -30,7 +32,6 @@ _IMMUTABLE = (
     types.CodeType, types.GetSetDescriptorType, types.MemberDescriptorType, types.MethodDescriptorType, range,
 )  # fmt: skip
 _SCALARS = {bool, int, float, complex, str, bytes, object}
-_TABLES = {"pandas", "polars", "pyarrow"}  # which keep caches and counts that change whenever they are read
 _ANY_ATTRIBUTE = {"getattr", "hasattr", "vars", "__dict__", "attrgetter", "asdict", "astuple", "replace", "copy"}
 _ANY_GLOBAL = {"globals", "eval", "exec", "open", "import_module"}
 _INSTALLED = (
@@ -143,7 +144,8 @@ class _Walk:
             self._names.add("getattr")
         if _package(kind) == "jaxlib":  # a jitted function's caches change as it is called
             return [getattr(thing, "__wrapped__", None)]
-        if isinstance(thing, np.ndarray) or _package(kind) in _TABLES or not kind.__flags__ & _HAS_GC:
+        # A table keeps caches and counts that change whenever it is read.
+        if isinstance(thing, np.ndarray) or _package(kind) in TABLE_LIBRARIES or not kind.__flags__ & _HAS_GC:
             return self._by_content(thing)
         self._holders.append(thing)
         if isinstance(thing, list | dict | set):
