@@ -15,12 +15,12 @@ import numpyro.distributions as dist
 
 from jaxlik.adapters import numpyro_terms
 from jaxlik.adapters.numpyro_sites import ROLE, Sites
+from jaxlik.data.sample import Sample
 from jaxlik.engine.placement import run_once
-from jaxlik.interface.faults import listing
-from jaxlik.objective.precision import is_traced
-from jaxlik.objective.reading import read_function
-from jaxlik.objective.sample import Sample
 from jaxlik.parameters.space import Space, split
+from jaxlik.precision import is_traced
+from jaxlik.problem.faults import listing
+from jaxlik.tracing.reading import read_function
 
 _SPREAD = re.compile("scale|concentration|rate|precision|cov")  # in the names of distributions' arguments
 _AS_ZERO = 1e-6  # what a search may leave of effects whose scale has collapsed

@@ -11,18 +11,18 @@ import numpy as np
 from jaxlik.adapters import numpyro_hierarchy, numpyro_simulation, numpyro_terms
 from jaxlik.adapters.numpyro_sites import ROLE, Sites
 from jaxlik.adapters.numpyro_supports import Site, constraint_of, limits, support_of
+from jaxlik.data.sample import Sample
 from jaxlik.engine.cache import Recent
 from jaxlik.interface.fit import Fit
 from jaxlik.interface.messages import warn
 from jaxlik.interface.model import Bounds, Model
-from jaxlik.interface.starts import Init
-from jaxlik.objective.jaxprs import pruned, replay
-from jaxlik.objective.precision import float64, is_traced
-from jaxlik.objective.reading import read_function
-from jaxlik.objective.sample import Sample
-from jaxlik.objective.tracing import Program
 from jaxlik.parameters.constraints import Constraint
 from jaxlik.parameters.space import Space
+from jaxlik.precision import float64, is_traced
+from jaxlik.problem.starts import Init
+from jaxlik.tracing.jaxprs import pruned, replay
+from jaxlik.tracing.program import Program
+from jaxlik.tracing.reading import read_function
 
 _scales = Recent(256)  # by space, which is new whenever a model is read again, and by what is fixed
 

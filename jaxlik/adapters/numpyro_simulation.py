@@ -11,7 +11,7 @@ from jaxlik.adapters.numpyro_distributions import mended
 from jaxlik.adapters.numpyro_sites import Sites
 from jaxlik.adapters.numpyro_supports import Site, layers
 from jaxlik.adapters.numpyro_terms import is_factor, is_masked, observed_sites, unmasked
-from jaxlik.objective.jaxprs import dependents
+from jaxlik.tracing.jaxprs import dependents
 
 _CENSORED = (dist.LeftCensoredDistribution, dist.RightCensoredDistribution, dist.IntervalCensoredDistribution)
 

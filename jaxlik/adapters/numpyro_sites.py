@@ -20,7 +20,7 @@ from jaxlik.adapters.numpyro_supports import (
     support_of,
     wrapped,
 )
-from jaxlik.objective.precision import is_traced
+from jaxlik.precision import is_traced
 
 ROLE = "The NumPyro model"
 

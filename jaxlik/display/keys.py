@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxlik.objective.keys import identity, spelling, take_rows
+from jaxlik.data.keys import identity, spelling, take_rows
 
 _IN_ARROW = str, bytes, Decimal, datetime.date, datetime.time, datetime.timedelta
 

@@ -8,10 +8,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxlik.interface.targets import resolve_many
-from jaxlik.objective import precision
-from jaxlik.objective.keys import spelling
+from jaxlik import precision
+from jaxlik.data.keys import spelling
 from jaxlik.parameters.layout import take_apart
+from jaxlik.problem.targets import resolve_many
 from jaxlik.results.base import Result
 from jaxlik.results.comparison import Comparison
 from jaxlik.results.hypothesis import Test

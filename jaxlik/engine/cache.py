@@ -8,8 +8,8 @@ from typing import Any
 import jax
 from jax.sharding import NamedSharding, PartitionSpec
 
-from jaxlik.objective.isolation import one_at_a_time
-from jaxlik.objective.sample import is_sharded
+from jaxlik.data.sample import is_sharded
+from jaxlik.tracing.isolation import one_at_a_time
 
 
 class Recent:
@@ -54,10 +54,10 @@ class _Lowered:
 _programs = Recent(256)
 
 
-def compiled(key: Hashable, build: Callable[[], Callable[..., Any]], args: tuple, hasty: bool = False) -> Any:
+def compiled(key: Hashable, build: Callable[[], Callable[..., Any]], args: tuple, unoptimised: bool = False) -> Any:
     """Run `build()` on `args`, compiling it the first time that `key` is seen on this device.
 
-    The key must determine the function and the shapes of its arguments. `hasty` compiles about
+    The key must determine the function and the shapes of its arguments. `unoptimised` compiles about
     2.5 times faster, for code that runs about 2.5 times slower.
     """
     leaves = jax.tree.leaves(args) if jax.device_count() > 1 else ()
@@ -66,7 +66,7 @@ def compiled(key: Hashable, build: Callable[[], Callable[..., Any]], args: tuple
     if (program := _programs.get(key)) is None:
         with one_at_a_time():
             if (program := _programs.get(key)) is None:
-                options = {"xla_backend_optimization_level": 0} if hasty and on_cpu() else None
+                options = {"xla_backend_optimization_level": 0} if unoptimised and on_cpu() else None
                 # Every process of a distributed run needs the whole result.
                 whole = NamedSharding(shardings[0].mesh, PartitionSpec()) if shardings else None
                 program = _programs.put(key, _Lowered(jax.jit(build(), out_shardings=whole).lower(*args), options))

@@ -11,8 +11,8 @@ from jaxlik.engine.cache import compiled, on_cpu
 from jaxlik.engine.evaluate import Inputs
 from jaxlik.engine.packing import Packed, Packing, join, pack_lanes, padded, take, unpacked
 from jaxlik.engine.placement import resident_consts
-from jaxlik.objective.tracing import Program
 from jaxlik.searches.protocol import Search
+from jaxlik.tracing.program import Program
 
 if TYPE_CHECKING:
     from jaxlik.engine.runner import Runner

@@ -10,9 +10,9 @@ from jax import lax
 
 from jaxlik.engine.cache import on_cpu
 from jaxlik.engine.packing import pack
+from jaxlik.linalg.arrays import namespace
 from jaxlik.objective.likelihood import Objective
 from jaxlik.objective.targets import Functions
-from jaxlik.searches.arrays import namespace
 from jaxlik.searches.protocol import Derivatives
 
 

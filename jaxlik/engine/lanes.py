@@ -13,7 +13,7 @@ from jaxlik.engine import traced
 from jaxlik.engine.packing import put, take
 from jaxlik.engine.policy import numbers_per_search
 from jaxlik.engine.runner import Runner
-from jaxlik.searches.arrays import Array, choose
+from jaxlik.linalg.arrays import Array, choose
 from jaxlik.searches.protocol import Derivatives, Search
 
 Tree = TypeVar("Tree")

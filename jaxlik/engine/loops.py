@@ -8,9 +8,9 @@ from jax import lax
 
 from jaxlik.engine.evaluate import Inputs, by_chunk, cost_derivatives, target_derivatives, unpack_derivatives
 from jaxlik.engine.packing import Packed, Packing, pack
+from jaxlik.linalg.arrays import choose
 from jaxlik.objective.likelihood import Objective
 from jaxlik.objective.targets import Functions
-from jaxlik.searches.arrays import choose
 from jaxlik.searches.protocol import Derivatives, Search
 
 

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxlik.objective.data import aligned_empty
+from jaxlik.data.read import aligned_empty
 from jaxlik.parameters.space import slices
 
 

@@ -12,9 +12,9 @@ import numpy as np
 
 from jaxlik.engine import policy
 from jaxlik.engine.cache import on_cpu
-from jaxlik.objective.isolation import is_tracing, one_at_a_time
-from jaxlik.objective.precision import float64, is_traced
-from jaxlik.objective.tracing import Program
+from jaxlik.precision import float64, is_traced
+from jaxlik.tracing.isolation import is_tracing, one_at_a_time
+from jaxlik.tracing.program import Program
 
 _resident: WeakKeyDictionary[Program, dict[Any, list[Any]]] = WeakKeyDictionary()
 

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from jaxlik.engine.cache import Recent
-from jaxlik.objective.precision import float64
 from jaxlik.optional import require
+from jaxlik.precision import float64
 
 _SMALL = 2**16  # bytes that cost less to send with every block than to be asked for
 _OFFERED = 4  # blocks that carry a large parcel unasked

@@ -17,6 +17,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxlik.data.sample import Sample
 from jaxlik.engine import drivers, loops, placement, plan, policy
 from jaxlik.engine.cache import Recent, compiled, on_cpu
 from jaxlik.engine.evaluate import (
@@ -29,11 +30,10 @@ from jaxlik.engine.evaluate import (
     unpack_derivatives,
 )
 from jaxlik.engine.packing import Packed, Packing, pack_lanes, padded, unpacked
+from jaxlik.linalg.arrays import SMALL, generic_direction
 from jaxlik.objective.likelihood import Objective
-from jaxlik.objective.precision import is_traced, without_gradients
-from jaxlik.objective.sample import Sample
 from jaxlik.objective.targets import Functions
-from jaxlik.searches.arrays import SMALL, generic_direction
+from jaxlik.precision import is_traced, without_gradients
 from jaxlik.searches.protocol import Derivatives, Search
 
 _HEAVY = 1e6  # work, about a millisecond of it, that repays a thread or a program of its own
@@ -90,8 +90,8 @@ class Runner:
         elif not (self.matrix_free or sample.sharded) and objective.blocks > 1:
             inputs = inputs._replace(share=np.array([0, 1]))
         self.inputs, self.blocks = inputs, 1 if inputs.share is None else objective.blocks
-        self.cheap = sample.count is None and self.hessian_work < 3e5 and objective.size <= 20
-        self.worth_fusing = objective.size <= SMALL and (self.cheap or sample.count is not None)
+        self.small = sample.count is None and self.hessian_work < 3e5 and objective.size <= 20
+        self.worth_fusing = objective.size <= SMALL and (self.small or sample.count is not None)
 
     def with_objective(self, objective: Objective) -> "Runner":
         return Runner(objective, self.sample, self.functions, traced=self.traced, cancelled=self.cancelled)
@@ -144,8 +144,8 @@ class Runner:
         """Of the cost. Unless `wide`, lane by lane, and for a light model from the one program that a fit compiles."""
         if self.traced:
             return cost_derivatives(self.objective, self.rows(sets), jnp.asarray(x), order, tuned=False)
-        hasty = not wide and self.cheap and self.blocks == 1
-        if not hasty and (other := self.checked(x, sets)) is not self:
+        unoptimised = not wide and self.small and self.blocks == 1
+        if not unoptimised and (other := self.checked(x, sets)) is not self:
             return other.derivatives(x, sets, order, wide)
         objective, single = self.objective, self.sample.count is None
         built = order if wide or self.hessian_work > 10 * _HEAVY else 2
@@ -153,15 +153,15 @@ class Runner:
         if single and objective.program.work > _HEAVY and 2 * len(sets) <= width:
             width = 1
         chunks = self._chunks_in_a_call(width, built) if wide else 1
-        key, capacity = ("cost", self.key, built, width, chunks, hasty), chunks * width
+        key, capacity = ("cost", self.key, built, width, chunks, unoptimised), chunks * width
 
         def build() -> Callable[..., Any]:
-            return lambda inputs, x, wanted: by_chunk(objective, inputs, x.T, built, wanted, tuned=not hasty)
+            return lambda inputs, x, wanted: by_chunk(objective, inputs, x.T, built, wanted, tuned=not unoptimised)
 
         def call(part: slice, share: Any) -> Any:
             wanted = np.arange(part.start, part.start + capacity, width) < part.stop
             inputs = self.rows(padded(sets[part], capacity))._replace(target_consts=(), share=share)
-            return compiled(key, build, (inputs, padded(x.T[part], capacity), wanted), hasty)
+            return compiled(key, build, (inputs, padded(x.T[part], capacity), wanted), unoptimised)
 
         return unpack_derivatives(self._over_shares(call, len(sets), capacity), len(x), order)
 
@@ -204,7 +204,7 @@ class Runner:
         built = 2 if size <= SMALL and functions.program.work * size**2 * count < 1e4 else order
         width = self.policy.width(functions.program.footprint * size**built)
         width = width if self.sample.count is not None else min(width, 16)
-        hasty = self.sample.count is None and functions.program.work < 1e3
+        unoptimised = self.sample.count is None and functions.program.work < 1e3
 
         def build() -> Callable[..., Any]:
             def program(consts: Any, both: Any) -> Any:
@@ -214,7 +214,7 @@ class Runner:
 
         key = "targets", self.functions_key, count, built, width
         parts = [
-            compiled(key, build, (consts, pack_lanes((x, index), part, width)), hasty)
+            compiled(key, build, (consts, pack_lanes((x, index), part, width)), unoptimised)
             for part in self.parts(lanes, width)
         ]
         t, a, A = unpacked(parts, lanes)
@@ -228,7 +228,7 @@ class Runner:
         columns: Any,
         sets: np.ndarray,
         consts: Any = (),
-        hasty: bool = False,
+        unoptimised: bool = False,
         light: bool = False,
     ) -> Any:
         """Any `function(program consts, x, arrays, columns, consts)` of one lane, for every lane.
@@ -254,15 +254,15 @@ class Runner:
         if light and self.sample.count is not None:
             row = sum(array[0].size for array in self.sample.batched_arrays)
             width = max(1, min(_LIGHT_LANES, self.policy.chunk_numbers * 8 // (row + self.objective.program.footprint)))
-        key, results = ("map", name, self.key, Packing.of(columns), width, hasty), []
+        key, results = ("map", name, self.key, Packing.of(columns), width, unoptimised), []
         if len(sets) == 1 and self.sample.count is None:
             inputs = self.inputs._replace(target_consts=())
-            return jax.tree.map(np.array, compiled(key, lambda: lanes, (inputs, x, columns, consts), hasty))
+            return jax.tree.map(np.array, compiled(key, lambda: lanes, (inputs, x, columns, consts), unoptimised))
         for part in self.parts(len(sets), width):
             chosen = padded(np.arange(part.start, part.stop), width)
             own = jax.tree.map(itemgetter((..., chosen)), (x, columns))
             inputs = self.rows(sets[chosen])._replace(target_consts=())
-            results.append(compiled(key, lambda: lanes, (inputs, *own, consts), hasty))
+            results.append(compiled(key, lambda: lanes, (inputs, *own, consts), unoptimised))
         return jax.tree.map(lambda *parts: np.concatenate(parts, axis=-1)[..., : len(sets)], *results)
 
     def recall(self, name: str, arrays: Any, compute: Callable[[], Any]) -> Any:

@@ -12,8 +12,8 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxlik.engine import policy
-from jaxlik.objective import jaxprs
-from jaxlik.searches.arrays import Array, anywhere
+from jaxlik.linalg.arrays import Array, anywhere
+from jaxlik.tracing import jaxprs
 
 
 def if_needed(mask: Array, function: Callable[[], Any]) -> Any:

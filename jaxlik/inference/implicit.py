@@ -17,11 +17,12 @@ from jax import lax
 
 from jaxlik.engine.evaluate import Inputs
 from jaxlik.engine.lanes import Lanes
-from jaxlik.inference.ends import Ends
-from jaxlik.inference.estimate import Box, Estimate, spread
-from jaxlik.inference.springs import ProfilePoint
-from jaxlik.searches.arrays import Array, both, diagonal, dot, outer, times
-from jaxlik.searches.linalg import invert
+from jaxlik.inference.fit.estimate import Estimate, spread
+from jaxlik.inference.profile.ends import Ends
+from jaxlik.inference.profile.springs import ProfilePoint
+from jaxlik.linalg.arrays import Array, both, diagonal, dot, outer, times
+from jaxlik.linalg.dense import invert
+from jaxlik.searches.bounds import Box
 from jaxlik.status import End, Status
 
 

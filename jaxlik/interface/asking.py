@@ -9,20 +9,20 @@ import jax
 import numpy as np
 
 from jaxlik.engine.packing import put, take
-from jaxlik.inference.estimate import Better
-from jaxlik.inference.maximum import find_maximum
-from jaxlik.interface.elements import canonical
+from jaxlik.inference.fit.estimate import Better
+from jaxlik.inference.fit.maximum import find_maximum
 from jaxlik.interface.messages import warn
 from jaxlik.objective.targets import Functions
+from jaxlik.problem.elements import canonical
 
 if TYPE_CHECKING:
     from jaxlik.interface.fit import Fit
-    from jaxlik.interface.problem import Problem
+    from jaxlik.problem.problem import Problem
 
 _REFITS = 5
 
 
-def critical_root(level: float) -> float:
+def normal_quantile(level: float) -> float:
     """The √W at which a one-parameter interval ends: Φ⁻¹((1 + level)/2), by Wilks's theorem."""
     if isinstance(level, jax.Array | np.ndarray) and level.shape == ():
         level = float(level)

@@ -10,10 +10,11 @@ import numpy as np
 from jaxlik.engine.lanes import Lanes
 from jaxlik.engine.packing import take
 from jaxlik.engine.runner import Runner
-from jaxlik.inference.draws import Draws, generate
-from jaxlik.inference.maximum import find_maximum
-from jaxlik.interface import angles, asking, messages, methods, sizes
-from jaxlik.interface.elements import canonical
+from jaxlik.inference.fit.maximum import find_maximum
+from jaxlik.inference.methods.draws import Draws, generate
+from jaxlik.interface import asking, messages, methods
+from jaxlik.problem import angles, sizes
+from jaxlik.problem.elements import canonical
 
 if TYPE_CHECKING:
     from jaxlik.interface.fit import Fit

@@ -7,7 +7,7 @@ from jaxlik.interface.fit import Fit
 from jaxlik.interface.hypothesis import p_value
 from jaxlik.interface.methods import require_true_model
 from jaxlik.interface.overlap import ROUNDED_SUM, overlap
-from jaxlik.objective.precision import float64
+from jaxlik.precision import float64
 from jaxlik.results.comparison import Comparison
 
 

@@ -7,14 +7,16 @@ import numpy as np
 
 from jaxlik.engine.lanes import Lanes
 from jaxlik.inference import implicit
-from jaxlik.inference.ends import Ends, find_ends
-from jaxlik.inference.estimate import Box, Estimate
-from jaxlik.inference.inversion import statistic_ends
-from jaxlik.inference.wald import linearise, wald_ends
-from jaxlik.interface import angles, asking, methods
-from jaxlik.interface.faults import listing
-from jaxlik.interface.targets import Targets, resolve_many
+from jaxlik.inference.fit.estimate import Estimate
+from jaxlik.inference.methods.inversion import statistic_ends
+from jaxlik.inference.methods.wald import linearise, wald_ends
+from jaxlik.inference.profile.ends import Ends, find_ends
+from jaxlik.interface import asking, methods
+from jaxlik.problem import angles
+from jaxlik.problem.faults import listing
+from jaxlik.problem.targets import Targets, resolve_many
 from jaxlik.results.intervals import Interval, Intervals
+from jaxlik.searches.bounds import Box
 from jaxlik.status import End
 
 if TYPE_CHECKING:
@@ -24,16 +26,16 @@ if TYPE_CHECKING:
 def confint(
     fit: "Fit", targets: Any, level: float, name: str | None, draws: int | None = None, seed: int = 0
 ) -> Intervals:
-    asking.critical_root(level)
+    asking.normal_quantile(level)
     named = resolve_many(fit._problem, targets)
     return intervals(fit, named, level, methods.choose(fit, name, draws, seed, named.consts))
 
 
 def intervals(fit: "Fit", named: Targets, level: float, method: methods.Method) -> Intervals:
-    root = asking.critical_root(level)
+    quantile = asking.normal_quantile(level)
     errors: tuple[Any, ...] = ()
     if method.statistic is None:
-        fit, ends, notes = (_by_wald if method.name == "wald" else _by_profile)(fit, named, root)
+        fit, ends, notes = (_by_wald if method.name == "wald" else _by_profile)(fit, named, quantile)
     else:
         fit, ends, notes, errors = _by_inversion(fit, named, method, level)
     if fit._covariance is not None and method.name != "wald":
@@ -44,9 +46,9 @@ def intervals(fit: "Fit", named: Targets, level: float, method: methods.Method) 
     return _as_intervals(fit, named, ends, level, method, errors)
 
 
-def _by_profile(fit: "Fit", named: Targets, root: float) -> tuple["Fit", Ends, list[str]]:
+def _by_profile(fit: "Fit", named: Targets, quantile: float) -> tuple["Fit", Ends, list[str]]:
     live = fit._problem.is_live(fit._estimate.f, named.consts)
-    job = angles.within_turns(fit._problem.space, partial(_profile_block, named.flat, root, live))
+    job = angles.within_turns(fit._problem.space, partial(_profile_block, named.flat, quantile, live))
     fit, ends, notes = asking.ask(
         fit, job, functions=named.functions, lanes_per_set=2 * len(named.flat), label="Intervals"
     )
@@ -55,13 +57,15 @@ def _by_profile(fit: "Fit", named: Targets, root: float) -> tuple["Fit", Ends, l
     return fit, ends, notes
 
 
-def _profile_block(targets: np.ndarray, root: float, keep_points: bool, lanes: Lanes, box: Box, fit: Estimate) -> Ends:
-    ends = find_ends(lanes, box, fit, targets, root)
+def _profile_block(
+    targets: np.ndarray, quantile: float, keep_points: bool, lanes: Lanes, box: Box, fit: Estimate
+) -> Ends:
+    ends = find_ends(lanes, box, fit, targets, quantile)
     return ends if keep_points else ends._replace(x=None, slope=None)
 
 
-def _by_wald(fit: "Fit", named: Targets, root: float) -> tuple["Fit", Ends, list[str]]:
-    job = partial(wald_ends, targets=named.flat, root=root)
+def _by_wald(fit: "Fit", named: Targets, quantile: float) -> tuple["Fit", Ends, list[str]]:
+    job = partial(wald_ends, targets=named.flat, quantile=quantile)
     return fit, fit._compute(job, functions=named.functions, lanes_per_set=len(named.flat)), []
 
 
@@ -73,7 +77,7 @@ def _by_inversion(
         methods.require_resolution(method.refits, 1 - level, "this level")
     assert method.statistic is not None
     method.require_room(2 * len(named.flat), fit._problem.space.size)
-    job = partial(statistic_ends, method.statistic, named.flat, asking.critical_root(level))
+    job = partial(statistic_ends, method.statistic, named.flat, asking.normal_quantile(level))
     job = angles.within_turns(fit._problem.space, job)
     lanes = 4 * len(named.flat) * method.lanes
     fit, found, notes = asking.ask(fit, job, functions=named.functions, lanes_per_set=lanes, label="Intervals")

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from jaxlik.engine.lanes import Lanes
-from jaxlik.inference.draws import Draws
-from jaxlik.inference.estimate import Box, Estimate
-from jaxlik.inference.moments import expected_information, score_variance
+from jaxlik.inference.fit.estimate import Estimate
+from jaxlik.inference.methods.draws import Draws
+from jaxlik.inference.methods.moments import expected_information, score_variance
 from jaxlik.interface import asking, methods
-from jaxlik.searches.arrays import Array, both, diagonal, every
-from jaxlik.searches.linalg import ROUNDING, invert
+from jaxlik.linalg.arrays import Array, both, diagonal, every
+from jaxlik.linalg.dense import ROUNDING, invert
+from jaxlik.searches.bounds import Box
 
 if TYPE_CHECKING:
     from jaxlik.interface.fit import Fit

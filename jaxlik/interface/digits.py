@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxlik.engine.packing import take
-from jaxlik.inference.digits import shift_by_rounding
-from jaxlik.interface.faults import listing
+from jaxlik.inference.fit.digits import shift_by_rounding
+from jaxlik.problem.faults import listing
 
 if TYPE_CHECKING:
     from jaxlik.interface.fit import Fit

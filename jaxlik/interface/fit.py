@@ -9,14 +9,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxlik.inference.estimate import DENSE_AT_MOST, Estimate
-from jaxlik.inference.matrix_free import densified
-from jaxlik.inference.multistart import Outcomes
+from jaxlik.inference.fit.estimate import DENSE_AT_MOST, Estimate
+from jaxlik.inference.fit.matrix_free import densified
+from jaxlik.inference.fit.multistart import Outcomes
 from jaxlik.interface import (
     bootstrap,
     confint,
     covariance,
-    elements,
     hypothesis,
     joint,
     limit,
@@ -26,9 +25,11 @@ from jaxlik.interface import (
     profile,
 )
 from jaxlik.interface.on_demand import stderr_on_demand
-from jaxlik.interface.problem import Problem
-from jaxlik.interface.targets import Target, fixed_elements
-from jaxlik.objective.precision import float64, is_traced
+from jaxlik.linalg.arrays import Array, namespace
+from jaxlik.precision import float64, is_traced
+from jaxlik.problem import elements
+from jaxlik.problem.problem import Problem
+from jaxlik.problem.targets import Target, fixed_elements
 from jaxlik.results.base import Result
 from jaxlik.results.hypothesis import Test
 from jaxlik.results.intervals import Intervals
@@ -36,7 +37,6 @@ from jaxlik.results.joint import Contour, Surface
 from jaxlik.results.limit import UpperLimit
 from jaxlik.results.maxima import Maxima
 from jaxlik.results.profile import Profile
-from jaxlik.searches.arrays import Array, namespace
 from jaxlik.status import Status
 
 

@@ -9,26 +9,28 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxlik.data.sample import Sample
 from jaxlik.engine.lanes import Lanes
 from jaxlik.engine.packing import put, take
 from jaxlik.inference import implicit
-from jaxlik.inference.estimate import Box, Estimate
-from jaxlik.inference.maximum import find_maximum, unverified, verified
-from jaxlik.inference.multistart import Outcomes, best_maximum, scatter
-from jaxlik.inference.quick import quick_search
-from jaxlik.inference.screening import has_nan, needs_forward_mode
-from jaxlik.inference.solver import maximum_by_solver
-from jaxlik.interface import angles, faults, looping, messages, sizes
+from jaxlik.inference.fit.estimate import Estimate
+from jaxlik.inference.fit.maximum import find_maximum, unverified, verified
+from jaxlik.inference.fit.multistart import Outcomes, best_maximum, scatter
+from jaxlik.inference.fit.quick import quick_search
+from jaxlik.inference.fit.screening import has_nan, needs_forward_mode
+from jaxlik.inference.fit.solver import maximum_by_solver
+from jaxlik.interface import messages
 from jaxlik.interface.digits import lost_digits
-from jaxlik.interface.elements import canonical
 from jaxlik.interface.fit import Fit
-from jaxlik.interface.plan import Plan, find_starts, read_override, read_starts, start_elements
-from jaxlik.interface.problem import Problem
-from jaxlik.interface.setups import Setup
-from jaxlik.interface.starts import read_fixed
-from jaxlik.objective.precision import is_traced, without_gradients
-from jaxlik.objective.sample import Sample
-from jaxlik.searches.arrays import Array
+from jaxlik.linalg.arrays import Array
+from jaxlik.precision import is_traced, without_gradients
+from jaxlik.problem import angles, faults, looping, sizes
+from jaxlik.problem.elements import canonical
+from jaxlik.problem.plan import Plan, find_starts, read_override, read_starts, start_elements
+from jaxlik.problem.problem import Problem
+from jaxlik.problem.setups import Setup
+from jaxlik.problem.starts import read_fixed
+from jaxlik.searches.bounds import Box
 from jaxlik.searches.maximise import Optimum
 from jaxlik.status import Status
 

@@ -7,22 +7,23 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxlik.data.grouping import LongTable, for_each_term
+from jaxlik.data.sample import Sample
 from jaxlik.engine.packing import take
 from jaxlik.engine.placement import run_once
-from jaxlik.interface import fitting, messages, padding
+from jaxlik.interface import fitting, messages
 from jaxlik.interface.fit import Fit
 from jaxlik.interface.fitting import Options
-from jaxlik.interface.grouped import Grouped
-from jaxlik.interface.plan import Plan, read_override, read_starts
-from jaxlik.interface.problem import Problem
-from jaxlik.interface.starts import Init, overlay, read_fixed
-from jaxlik.objective import uncompiled
-from jaxlik.objective.grouping import LongTable, for_each_term
-from jaxlik.objective.precision import is_traced
-from jaxlik.objective.reading import read_function
-from jaxlik.objective.sample import Sample
+from jaxlik.linalg.arrays import Array, namespace
 from jaxlik.parameters.layout import take_apart
-from jaxlik.searches.arrays import Array, namespace
+from jaxlik.precision import is_traced
+from jaxlik.problem import padding
+from jaxlik.problem.grouped import Grouped
+from jaxlik.problem.plan import Plan, read_override, read_starts
+from jaxlik.problem.problem import Problem
+from jaxlik.problem.starts import Init, overlay, read_fixed
+from jaxlik.tracing import uncompiled
+from jaxlik.tracing.reading import read_function
 
 if TYPE_CHECKING:
     from jaxlik.interface.model import Model

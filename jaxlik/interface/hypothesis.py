@@ -8,19 +8,20 @@ from typing import TYPE_CHECKING, Any
 import jax.numpy as jnp
 import numpy as np
 
-from jaxlik.inference.calibration import Simulation
-from jaxlik.inference.identified import Identified, count_ridges, identify, may_have_ridges
-from jaxlik.inference.inversion import statistic_test
-from jaxlik.inference.points import Points, find_points
-from jaxlik.inference.springs import ProfilePoint
-from jaxlik.inference.wald import linearise, wald_test
-from jaxlik.interface import angles, asking, methods
+from jaxlik.inference.fit.identified import Identified, count_ridges, identify, may_have_ridges
+from jaxlik.inference.methods.calibration import Simulation
+from jaxlik.inference.methods.inversion import statistic_test
+from jaxlik.inference.methods.wald import linearise, wald_test
+from jaxlik.inference.profile.points import Points, find_points
+from jaxlik.inference.profile.springs import ProfilePoint
+from jaxlik.interface import asking, methods
 from jaxlik.interface.profile import ask_curve, require_valid, settle
-from jaxlik.interface.starts import per_data_set
-from jaxlik.interface.targets import Targets, resolve
-from jaxlik.objective.precision import float64, is_traced
+from jaxlik.linalg.arrays import Array, namespace
+from jaxlik.precision import float64, is_traced
+from jaxlik.problem import angles
+from jaxlik.problem.starts import per_data_set
+from jaxlik.problem.targets import Targets, resolve
 from jaxlik.results.hypothesis import Test
-from jaxlik.searches.arrays import Array, namespace
 
 if TYPE_CHECKING:
     from jaxlik.interface.fit import Fit

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from jaxlik.inference.contour import Edge, find_contour
-from jaxlik.inference.surface import GRID_POINTS, choose_grids, find_surface, pairs
-from jaxlik.interface import asking, sizes
+from jaxlik.inference.regions.contour import Edge, find_contour
+from jaxlik.inference.regions.surface import GRID_POINTS, choose_grids, find_surface, pairs
+from jaxlik.interface import asking
 from jaxlik.interface.profile import grid_length, in_blocks, read_grid, settle
-from jaxlik.interface.targets import Target, Targets, resolve_scalars
+from jaxlik.linalg.arrays import namespace
+from jaxlik.problem import sizes
+from jaxlik.problem.targets import Target, Targets, resolve_scalars
 from jaxlik.results.joint import Contour, Surface
-from jaxlik.searches.arrays import namespace
 from jaxlik.status import End
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 
 
 def contour(fit: "Fit", target_a: Target, target_b: Target, level: float, points: int) -> Contour:
-    asking.critical_root(level)
+    asking.normal_quantile(level)
     if not (isinstance(points, numbers.Integral) and points >= 4):
         raise ValueError(f"`points` is {points!r}, but must be a whole number, at least 4.")
     sizes.require_contour(int(points), fit._problem.count, fit._problem.space.size)

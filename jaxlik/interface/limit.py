@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jaxlik.inference.draws import Draws
-from jaxlik.inference.limits import ASYMPTOTIC_POINTS, SIMULATED_POINTS, Limits, find_limits
-from jaxlik.interface import asking, methods, sizes
-from jaxlik.interface.targets import Target, resolve_scalars
+from jaxlik.inference.methods.draws import Draws
+from jaxlik.inference.methods.limits import ASYMPTOTIC_POINTS, SIMULATED_POINTS, Limits, find_limits
+from jaxlik.interface import asking, methods
 from jaxlik.objective.generating import Generator
+from jaxlik.problem import sizes
+from jaxlik.problem.targets import Target, resolve_scalars
 from jaxlik.results.limit import UpperLimit
 from jaxlik.status import End
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def upper_limit(fit: "Fit", target: Target, level: float, method: str, draws: int | None, seed: int) -> UpperLimit:
-    root, named = asking.critical_root(level), resolve_scalars(fit._problem, target)
+    quantile, named = asking.normal_quantile(level), resolve_scalars(fit._problem, target)
     asking.require_choice("method", method, ("cls", "simulation"))
     methods.require_true_model(fit, "`upper_limit`")
     methods.require_untraced(fit, "`upper_limit`", named.consts)
@@ -34,7 +35,7 @@ def upper_limit(fit: "Fit", target: Target, level: float, method: str, draws: in
         methods.require_resolution(source, 0.5 * (1 - level), "the median expected limit")
         sizes.require_draws(source.number, 3 * SIMULATED_POINTS)  # with signal, without, and those sorted
         lanes = source.number
-    job = partial(find_limits, source, index, root)
+    job = partial(find_limits, source, index, quantile)
     fit, found, notes = asking.ask(fit, job, functions=named.functions, lanes_per_set=lanes, label="Limits")
     simulated = isinstance(source, Draws)
     if isinstance(source, Draws):

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jaxlik.inference.multistart import Outcomes
-from jaxlik.interface.angles import nearest_turn
+from jaxlik.inference.fit.multistart import Outcomes
+from jaxlik.problem.angles import nearest_turn
 from jaxlik.results.maxima import Maxima
 from jaxlik.status import Status
 

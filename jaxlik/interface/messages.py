@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jaxlik.inference.estimate import coordinate_stderr
-from jaxlik.interface.faults import listing, point_in_words, why_invalid
+from jaxlik.inference.fit.estimate import coordinate_stderr
+from jaxlik.problem.faults import listing, point_in_words, why_invalid
 from jaxlik.status import FitWarning, Status
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def _first_trouble(fit: "Fit", row: int) -> str:
 
 def _describe_one(fit: "Fit") -> str:
     space, estimate, status = fit._problem.space, fit._estimate, fit.status
-    x, side, drift, flat = (array[:, 0] for array in (estimate.x, estimate.side, estimate.drift, estimate.flat))
+    x, side, recession, flat = (array[:, 0] for array in (estimate.x, estimate.side, estimate.recession, estimate.flat))
 
     def named(mask: np.ndarray, suffix: np.ndarray | None = None) -> str:
         labels = (space.coordinate_label(i) + ("" if suffix is None else suffix[i]) for i in np.flatnonzero(mask))
@@ -96,18 +96,18 @@ def _describe_one(fit: "Fit") -> str:
             "about combinations that are identified; those keep their standard errors and intervals."
         )
     if np.isinf(estimate.f[0]):
-        moves = named(drift != 0, np.where(drift < 0, " falls", " grows"))
+        moves = named(recession != 0, np.where(recession < 0, " falls", " grows"))
         return (
             f"the likelihood is unbounded: it grows without limit{f' as {moves}' if moves else ''}. "
             "The model can fit some data exactly, to within rounding (tied values, or too few observations). "
             "Bound that parameter, simplify the model, or check the sign and normalisation of `logpdf`."
         )
     # A parameter that settles while others run off still drifts, but by little for its size.
-    pace = abs(drift) / np.maximum(abs(x), 1e-300)
+    pace = abs(recession) / np.maximum(abs(x), 1e-300)
     running = unidentified & (pace > 1e-3 * pace[flat].max(initial=0.0))
-    ahead = np.where(drift < 0, space.lower, space.upper)
-    ways = np.where(drift < 0, " falls", " grows")
-    ways = np.where(np.isinf(ahead) & (drift * x > 0), np.where(drift < 0, " → −∞", " → +∞"), ways)
+    ahead = np.where(recession < 0, space.lower, space.upper)
+    ways = np.where(recession < 0, " falls", " grows")
+    ways = np.where(np.isinf(ahead) & (recession * x > 0), np.where(recession < 0, " → −∞", " → +∞"), ways)
     return (
         f"there is no maximum: the likelihood keeps rising as {named(running, ways)} "
         "(separation, or a limiting model that fits best). `loglik` is the supremum, and `confint` still gives "

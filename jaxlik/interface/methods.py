@@ -5,14 +5,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from jaxlik.inference.adjusted import CoxReid, Modified
-from jaxlik.inference.calibration import Simulation
-from jaxlik.inference.draws import Draws
-from jaxlik.inference.inversion import Statistic
-from jaxlik.inference.rstar import RStar
-from jaxlik.inference.score import Score
-from jaxlik.interface import asking, sizes
+from jaxlik.inference.methods.adjusted import CoxReid, Modified
+from jaxlik.inference.methods.calibration import Simulation
+from jaxlik.inference.methods.draws import Draws
+from jaxlik.inference.methods.inversion import Statistic
+from jaxlik.inference.methods.rstar import RStar
+from jaxlik.inference.methods.score import Score
+from jaxlik.interface import asking
 from jaxlik.objective.generating import Generator
+from jaxlik.problem import sizes
 from jaxlik.status import Status
 
 if TYPE_CHECKING:

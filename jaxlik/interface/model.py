@@ -4,19 +4,19 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
+from jaxlik.data.sample import Sample
 from jaxlik.interface import groups, pickling  # noqa: F401 (pickling registers how fits are pickled)
 from jaxlik.interface.fit import Fit
 from jaxlik.interface.fitting import Options, fit_sample
-from jaxlik.interface.setups import UNCHANGING, Setup, Setups
-from jaxlik.interface.starts import Init
 from jaxlik.objective.generating import Generator
 from jaxlik.objective.likelihood import Objective, read_logpdf
-from jaxlik.objective.precision import float64
-from jaxlik.objective.sample import Sample
-from jaxlik.objective.tracing import Program
-from jaxlik.objective.watch import Watch
 from jaxlik.parameters.constraints import Constraint
 from jaxlik.parameters.space import Space
+from jaxlik.precision import float64
+from jaxlik.problem.setups import UNCHANGING, Setup, Setups
+from jaxlik.problem.starts import Init
+from jaxlik.tracing.program import Program
+from jaxlik.tracing.watch import Watch
 
 Bounds = Mapping[str, tuple[Any, Any]]
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from jaxlik.inference.estimate import too_large
-from jaxlik.inference.wald import linearise
-from jaxlik.objective.precision import float64
+from jaxlik.inference.fit.estimate import too_large
+from jaxlik.inference.methods.wald import linearise
+from jaxlik.precision import float64
 
 if TYPE_CHECKING:
     from jaxlik.interface.fit import Fit

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
+from jaxlik.data.sample import is_sharded
 from jaxlik.engine.lanes import Lanes
-from jaxlik.objective.sample import is_sharded
-from jaxlik.objective.usage import elements_read, is_design, sums_terms
+from jaxlik.tracing.usage import elements_read, is_design, sums_terms
 
 ROUNDED_SUM = 1e-12  # the relative difference between two sums of the same weights
 _OUT_OF_SPAN = 1e-6  # the share of a column that rounding may leave, in float32 too
@@ -93,7 +93,7 @@ def _zero_terms(lanes: Lanes, _: Any, x: np.ndarray) -> np.ndarray:
     def count(consts: Any, x: Any, arrays: Any, *_: Any) -> Any:
         return ((objective.terms(consts, x, arrays) == 0) & (arrays[-1] != 0 if objective.weighted else True)).sum()
 
-    return lanes.runner.map("zero terms", count, x, None, lanes.sets, hasty=True, light=True)
+    return lanes.runner.map("zero terms", count, x, None, lanes.sets, unoptimised=True, light=True)
 
 
 def _reads_every_row(program: Any) -> bool:

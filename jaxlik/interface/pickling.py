@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from jaxlik.interface.fit import Fit
-from jaxlik.interface.problem import Problem
 from jaxlik.objective.portable import Retraced
-from jaxlik.objective.precision import float64
+from jaxlik.precision import float64
+from jaxlik.problem.problem import Problem
 
 
 def _reduce_fit(fit: Fit) -> tuple[Any, ...]:

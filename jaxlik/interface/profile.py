@@ -10,20 +10,22 @@ import numpy as np
 
 from jaxlik.engine.lanes import Lanes
 from jaxlik.inference import implicit
-from jaxlik.inference.curve import GRID_POINTS, choose_grid, find_curve, find_pieces
-from jaxlik.inference.ends import best_of
-from jaxlik.inference.estimate import Box, Estimate
-from jaxlik.inference.inversion import Curve, statistic_curve, statistic_pieces
-from jaxlik.inference.points import Points
-from jaxlik.inference.springs import ProfilePoint
-from jaxlik.inference.wald import linearise, wald_curve, wald_points
-from jaxlik.interface import angles, asking, methods, sizes
+from jaxlik.inference.fit.estimate import Estimate
+from jaxlik.inference.methods.inversion import Curve, statistic_curve, statistic_pieces
+from jaxlik.inference.methods.wald import linearise, wald_curve, wald_points
+from jaxlik.inference.profile.curve import GRID_POINTS, choose_grid, find_curve, find_pieces
+from jaxlik.inference.profile.ends import best_of
+from jaxlik.inference.profile.points import Points
+from jaxlik.inference.profile.springs import ProfilePoint
+from jaxlik.interface import asking, methods
 from jaxlik.interface.confint import intervals
-from jaxlik.interface.starts import require_inside
-from jaxlik.interface.targets import Target, Targets, resolve_scalars
-from jaxlik.objective.precision import float64, is_traced, require_float64
+from jaxlik.linalg.arrays import Array, namespace
+from jaxlik.precision import float64, is_traced, require_float64
+from jaxlik.problem import angles, sizes
+from jaxlik.problem.starts import require_inside
+from jaxlik.problem.targets import Target, Targets, resolve_scalars
 from jaxlik.results.profile import Profile
-from jaxlik.searches.arrays import Array, namespace
+from jaxlik.searches.bounds import Box
 from jaxlik.status import Status
 
 if TYPE_CHECKING:
@@ -173,7 +175,7 @@ def _curve_block(target: int, lanes: Lanes, box: Box, fit: Estimate, grid: Array
 
 
 def _region(fit: "Fit", named: Targets, points: Points | Curve, level: float, method: methods.Method) -> Any:
-    root = asking.critical_root(level)
+    quantile = asking.normal_quantile(level)
     if is_traced(points.point.f, fit._estimate.f):
         raise TypeError("A region has any number of pieces, so it cannot be traced. Use `fit.confint` instead.")
     if method.name == "wald":
@@ -181,12 +183,12 @@ def _region(fit: "Fit", named: Targets, points: Points | Curve, level: float, me
         pieces = [[pair] for pair in zip(np.ravel(interval.lower).tolist(), np.ravel(interval.upper).tolist())]
     else:
         index, lanes = int(named.flat[0]), len(points.point.f) * method.lanes
-        job = partial(find_pieces, target=index, root=root)
+        job = partial(find_pieces, target=index, quantile=quantile)
         inputs: tuple[Any, ...] = (points.point,)
         if method.statistic is not None and isinstance(points, Curve):
             if method.refits:
                 methods.require_resolution(method.refits, 1 - level, "this level")
-            job, inputs = partial(statistic_pieces, method.statistic, index, root), (points.goals[:, 0], points.z)
+            job, inputs = partial(statistic_pieces, method.statistic, index, quantile), (points.goals[:, 0], points.z)
         job = angles.within_turns(fit._problem.space, job, 3)  # a grid may cover a turn on either side
         _, found, notes = asking.ask(fit, job, *inputs, functions=named.functions, lanes_per_set=lanes)
         pieces = found.pieces.tolist()

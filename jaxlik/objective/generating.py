@@ -9,16 +9,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxlik.objective import jaxprs
-from jaxlik.objective.data import Form
-from jaxlik.objective.identity import CHANGED
-from jaxlik.objective.isolation import one_at_a_time
+from jaxlik.data.read import Form
+from jaxlik.data.sample import Sample
 from jaxlik.objective.likelihood import Objective, read_logpdf
-from jaxlik.objective.reading import read_function
-from jaxlik.objective.sample import Sample
-from jaxlik.objective.tracing import Program
-from jaxlik.objective.watch import Watch
 from jaxlik.parameters.space import Space, split
+from jaxlik.tracing import jaxprs
+from jaxlik.tracing.identity import CHANGED
+from jaxlik.tracing.isolation import one_at_a_time
+from jaxlik.tracing.program import Program
+from jaxlik.tracing.reading import read_function
+from jaxlik.tracing.watch import Watch
 
 
 class Generator:

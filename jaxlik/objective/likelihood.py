@@ -9,15 +9,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxlik.objective import jaxprs, tuning
-from jaxlik.objective.derivatives import Mode, derivatives
-from jaxlik.objective.isolation import one_at_a_time
-from jaxlik.objective.reading import read_function
-from jaxlik.objective.rows import Rows, RowsMixed
-from jaxlik.objective.sample import Sample
-from jaxlik.objective.screening import IndexCheck
-from jaxlik.objective.tracing import Program
+from jaxlik.data.sample import Sample
 from jaxlik.parameters.space import Space, split
+from jaxlik.tracing import jaxprs, tuning
+from jaxlik.tracing.derivatives import Mode, derivatives
+from jaxlik.tracing.isolation import one_at_a_time
+from jaxlik.tracing.program import Program
+from jaxlik.tracing.reading import read_function
+from jaxlik.tracing.rows import Rows, RowsMixed
+from jaxlik.tracing.screening import IndexCheck
 
 _COSTLY = {"lgamma", "digamma", "log", "log1p", "exp", "pow", "erf", "erfc", "igamma", "custom_jvp_call"}
 _COLUMN_BUDGET = 2**25  # numbers held at once by the columns of one Hessian

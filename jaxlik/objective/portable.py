@@ -6,11 +6,11 @@ from typing import Any
 
 import jax
 
-from jaxlik.objective.identity import CHANGED, Identity
-from jaxlik.objective.isolation import one_at_a_time
 from jaxlik.objective.likelihood import Objective
-from jaxlik.objective.precision import float64
-from jaxlik.objective.tracing import Program
+from jaxlik.precision import float64
+from jaxlik.tracing.identity import CHANGED, Identity
+from jaxlik.tracing.isolation import one_at_a_time
+from jaxlik.tracing.program import Program
 
 
 class Retraced(Program):

@@ -13,11 +13,11 @@ from jax import lax
 from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import JaxprEqn
 
-from jaxlik.objective import jaxprs
-from jaxlik.objective.derivatives import Mode
-from jaxlik.objective.flow import Flow, run_inside
 from jaxlik.objective.likelihood import Objective
 from jaxlik.parameters.space import split
+from jaxlik.tracing import jaxprs
+from jaxlik.tracing.derivatives import Mode
+from jaxlik.tracing.flow import Flow, run_inside
 
 _PATTERNS = 4  # of random signs, in forward mode
 _MIXER = 0x9E3779B97F4A7C15  # 2⁶⁴ over the golden ratio: the top bits of a product with it depend on all the others

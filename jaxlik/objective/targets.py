@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxlik.objective.data import Form
-from jaxlik.objective.derivatives import Mode, derivatives
-from jaxlik.objective.reading import read_function
-from jaxlik.objective.screening import spoilt_terms
+from jaxlik.data.read import Form
 from jaxlik.parameters.space import Space
+from jaxlik.tracing.derivatives import Mode, derivatives
+from jaxlik.tracing.reading import read_function
+from jaxlik.tracing.screening import spoilt_terms
 
 
 class Functions:

@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from jaxlik.searches.arrays import EPS, Array, namespace, some
+from jaxlik.linalg.arrays import EPS, Array, namespace, some
 
 
-class Edges(NamedTuple):
+class ActiveSet(NamedTuple):
     """Each is (p, lanes): −1 for a coordinate's lower bound, +1 for its upper, and 0 for neither."""
 
     side: Array  # it is held there
@@ -13,14 +13,14 @@ class Edges(NamedTuple):
     closed: Array  # the density proved not finite there, so it is approached geometrically
 
 
-class Walls(NamedTuple):
-    """A coordinate is fixed where lower == upper."""
+class Box(NamedTuple):
+    """(p, lanes). A coordinate is fixed where lower == upper."""
 
     lower: Array
     upper: Array
 
-    def landed(self, edges: Edges, x: Array) -> Array:
-        return (edges.limited != 0) & ((x == self.lower) | (x == self.upper))
+    def landed(self, active: ActiveSet, x: Array) -> Array:
+        return (active.limited != 0) & ((x == self.lower) | (x == self.upper))
 
     def inward(self, x: Array) -> Array:
         return (x == self.lower) * 1.0 - (x == self.upper)

@@ -6,8 +6,8 @@ since another minimum may then be near, and which one is reached must be left to
 
 from typing import NamedTuple
 
-from jaxlik.searches.arrays import EPS, Array, choose, dot, every, namespace, total
-from jaxlik.searches.curvature import Curvature
+from jaxlik.linalg.arrays import EPS, Array, choose, dot, every, namespace, total
+from jaxlik.linalg.bfgs import Curvature
 from jaxlik.searches.protocol import Derivatives, Search
 
 _NEAR = 1e-6  # a decrement from which one Newton step is all that remains

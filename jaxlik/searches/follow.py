@@ -11,19 +11,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxlik.searches.arrays import EPS, Array, diagonal, dot, least, namespace, some, times, total
-from jaxlik.searches.curvature import Curvature
-from jaxlik.searches.linalg import sweep
+from jaxlik.linalg.arrays import EPS, Array, diagonal, dot, least, namespace, some, times, total
+from jaxlik.linalg.bfgs import Curvature
+from jaxlik.linalg.dense import sweep
 from jaxlik.searches.protocol import Derivatives, Search
 
 ROUGH_ENOUGH = 1e-7  # the loosest tolerance, in units of W; the last step then leaves far less
 
 
 class Ray(NamedTuple):
-    """Look for t = goal + τ·direction, with τ ≤ limit, at which r = `root`."""
+    """Look for t = goal + τ·direction, with τ ≤ limit, at which r = `quantile`."""
 
     direction: Array  # (k, lanes), scaled so that τ is about 1
-    root: Array
+    quantile: Array
     limit: Array
 
 
@@ -99,12 +99,12 @@ def _step(task: Task, state: State, found: Derivatives) -> State:
 
     shift, along, miss = task.goal - found.t, state.along, 0.0
     if task.ray is not None:
-        root = xp.sqrt(2 * (f - task.cost))
-        wanted = (root * (task.ray.root - root) - dot(slope, shift)) / dot(slope, task.ray.direction)
+        r = xp.sqrt(2 * (f - task.cost))
+        wanted = (r * (task.ray.quantile - r) - dot(slope, shift)) / dot(slope, task.ray.direction)
         along = xp.minimum(xp.clip(wanted, 0.2, 4.0), task.ray.limit)
         shift = shift + along * task.ray.direction
         # Where f is steep a tiny shift is not a tiny error.
-        miss = xp.where(along < task.ray.limit, (root - task.ray.root) ** 2, 0.0)
+        miss = xp.where(along < task.ray.limit, (r - task.ray.quantile) ** 2, 0.0)
     pull = times(stiffness, shift)
     step = _combine(moves, pull) - descent
 

@@ -11,8 +11,7 @@ from enum import IntEnum
 from functools import partial
 from typing import NamedTuple
 
-from jaxlik.searches import steps
-from jaxlik.searches.arrays import (
+from jaxlik.linalg.arrays import (
     EPS,
     Array,
     both,
@@ -31,9 +30,10 @@ from jaxlik.searches.arrays import (
     total,
     where_needed,
 )  # fmt: skip
-from jaxlik.searches.bounds import Edges, Walls
-from jaxlik.searches.linalg import ROUNDING, invert
-from jaxlik.searches.progress import CRAWLING, Progress
+from jaxlik.linalg.dense import ROUNDING, invert
+from jaxlik.searches import steps
+from jaxlik.searches.bounds import ActiveSet, Box
+from jaxlik.searches.convergence import CRAWLING, Progress
 from jaxlik.searches.protocol import Derivatives, Search
 
 MOST_EVALUATIONS = 3000  # of a careful search without springs
@@ -48,7 +48,7 @@ class Stop(IntEnum):
     INVALID = 5  # not finite at the start
 
 
-class Spring(NamedTuple):
+class Penalty(NamedTuple):
     centre: Array  # (k, lanes)
     stiffness: Array
     anchor: Array = None  # the targets at the start
@@ -67,12 +67,13 @@ class Task(NamedTuple):
     patient: Array = None  # follow a drift to its end instead of stopping once it gains little
     opening: Array = None  # the first radius as a share of ‖Dx‖; by default it follows the gradient
     caution: Array = None  # the least scaled length of a step that doubles a coordinate
+    tolerance: Array = None  # stop as soon as the decrement is this small, with the point unverified
     index: Array = None
-    spring: Spring | None = None
+    penalty: Penalty | None = None
 
     @property
-    def walls(self) -> Walls | None:
-        return None if self.lower is None else Walls(self.lower, self.upper)
+    def box(self) -> Box | None:
+        return None if self.lower is None else Box(self.lower, self.upper)
 
 
 class Point(NamedTuple):
@@ -89,7 +90,7 @@ class State(NamedTuple):
     trial: Array
     at: Point  # the best point so far
     progress: Progress
-    edges: Edges | None
+    active: ActiveSet | None
     inverse: Array  # of H, in the free coordinates
     scale: Array  # D, which forgets old curvature slowly
     radius: Array
@@ -107,7 +108,7 @@ class State(NamedTuple):
     @property
     def approaching(self) -> Array:
         """Whether a bound cut the step to the trial short."""
-        return self.full & False if self.edges is None else some(self.edges.limited != 0)
+        return self.full & False if self.active is None else some(self.active.limited != 0)
 
 
 class Optimum(NamedTuple):
@@ -120,7 +121,7 @@ class Optimum(NamedTuple):
     inverse: Array
     side: Array
     unsteady: Array
-    drift: Array
+    recession: Array
     extreme: Array  # whether rounding may matter: the end was not clean, or a coordinate is huge, tiny or sharp
     evaluations: Array
     stop: Array
@@ -131,17 +132,17 @@ def _start(task: Task) -> State:
     xp = namespace(x)
     vector, number = xp.zeros_like(x), xp.zeros_like(x[0])
     t, a = None, None
-    if task.spring is not None:
+    if task.penalty is not None:
         t = xp.zeros((len(task.index), x.shape[-1]))
         a = t[:, None] + vector
     at = Point(x, number + xp.inf, vector, outer(vector, vector), t, a, None if t is None else number + xp.inf)
-    edges = None if task.lower is None else Edges(vector, vector, vector)
+    active = None if task.lower is None else ActiveSet(vector, vector, vector)
     progress = Progress.unstarted(vector)
-    return State(x, at, progress, edges, at.H, vector, number, number, number, number > 0, number, number, number)
+    return State(x, at, progress, active, at.H, vector, number, number, number, number > 0, number, number, number)
 
 
 def _step(careful: bool, task: Task, state: State, found: Derivatives) -> State:
-    xp, walls, edges = namespace(state.trial, found.f), task.walls, state.edges
+    xp, box, active = namespace(state.trial, found.f), task.box, state.active
     tried = _observe(task, state.trial, found)
     if careful:
         tried = _levelled(tried)
@@ -161,24 +162,24 @@ def _step(careful: bool, task: Task, state: State, found: Derivatives) -> State:
     scale = xp.where(memory > 0, memory, xp.where(at.g != 0, abs(at.g), 1 / xp.maximum(abs(at.x), 1.0)))
     if task.caution is not None:
         scale = xp.maximum(scale, xp.where(task.start == 0, 0.0, task.caution / xp.maximum(abs(task.start), abs(at.x))))
-    if walls is not None and edges is not None:
-        crashed = walls.landed(edges, tried.x) & ~finite
-        closed = xp.where(crashed, edges.limited, edges.closed)
-        edges = Edges(walls.held(at.x, at.g, curvature, closed), xp.where(accept, edges.limited, 0.0), closed)
-        free, radius = (edges.side == 0) & (walls.lower < walls.upper), xp.where(some(crashed), state.radius, radius)
+    if box is not None and active is not None:
+        crashed = box.landed(active, tried.x) & ~finite
+        closed = xp.where(crashed, active.limited, active.closed)
+        active = ActiveSet(box.held(at.x, at.g, curvature, closed), xp.where(accept, active.limited, 0.0), closed)
+        free, radius = (active.side == 0) & (box.lower < box.upper), xp.where(some(crashed), state.radius, radius)
     resolution = EPS * norm(xp.where(free, root * at.x, 0.0))  # rounding in x, in standard errors
 
     inverse, pivots = invert(at.H, free)
     newton, definite = -times(inverse, at.g), every(pivots >= -ROUNDING * curvature)
     decrement, floor = -dot(at.g, newton), 4 * resolution**2
     progress = state.progress.at_next(at.x, decrement, newton, pivots, curvature, definite, floor, state.full)
-    progress = choose(accept, progress, state.progress._replace(drifted=state.progress.fading & finite))
+    progress = choose(accept, progress, state.progress._replace(receded=state.progress.fading & finite))
 
     model = steps.Quadratic(at.g, at.H, scale, radius, 1e-3 * generic_direction(len(at.x)))
     model = model._replace(radius=xp.where(first, _opening(careful, task, at, model, free, newton, definite), radius))
     full = definite & (norm(scale * newton) <= model.radius)
     new = state._replace(
-        at=at, progress=progress, edges=edges, inverse=inverse, scale=memory, radius=model.radius, full=full,
+        at=at, progress=progress, active=active, inverse=inverse, scale=memory, radius=model.radius, full=full,
         detours=state.detours + (~full & (progress.slow == 0)), evaluations=state.evaluations + 1,
     )  # fmt: skip
     new = _propose(careful, task, new, model, free, newton)
@@ -186,9 +187,9 @@ def _step(careful: bool, task: Task, state: State, found: Derivatives) -> State:
     stop = _verdict(careful, task, new, state.full & accept, resolution)
 
     unborn, hope = at.f == xp.inf, False
-    if walls is not None:  # the density may be NaN on a bound where the search starts: try once more, just inside
-        inside = walls.just_inside(at.x)
-        hope = (state.evaluations == 0) & some(walls.inward(at.x) != 0)
+    if box is not None:  # the density may be NaN on a bound where the search starts: try once more, just inside
+        inside = box.just_inside(at.x)
+        hope = (state.evaluations == 0) & some(box.inward(at.x) != 0)
         new = new._replace(trial=xp.where(unborn, inside, new.trial))
     return new._replace(stop=xp.where(unborn, xp.where(hope, Stop.RUNNING, Stop.INVALID), stop).astype(float))
 
@@ -196,14 +197,14 @@ def _step(careful: bool, task: Task, state: State, found: Derivatives) -> State:
 def _observe(task: Task, x: Array, found: Derivatives) -> Point:
     """Add the springs, and drop derivatives in fixed coordinates, which need not be finite."""
     xp, (f, g, H) = namespace(x, found.f), found[:3]
-    if task.spring is not None:
-        f = f + task.spring.energy(found.t)
-        for k, (centre, stiffness) in enumerate(zip(*task.spring[:2])):
+    if task.penalty is not None:
+        f = f + task.penalty.energy(found.t)
+        for k, (centre, stiffness) in enumerate(zip(*task.penalty[:2])):
             force = stiffness * (found.t[k] - centre)
             g = g + force * found.a[k]
             H = H + outer(stiffness * found.a[k], found.a[k])
             H = H if found.A is None else H + force * found.A[k]
-    cost = None if task.spring is None else found.f
+    cost = None if task.penalty is None else found.f
     if task.lower is None:
         return Point(x, f, g, H, found.t, found.a, cost)
     moving = task.lower < task.upper
@@ -252,33 +253,35 @@ def _opening(
 
 def _propose(careful: bool, task: Task, state: State, model: steps.Quadratic, free: Array, newton: Array) -> State:
     """The state with its next trial."""
-    xp, at, walls, edges, full = namespace(newton), state.at, task.walls, state.edges, state.full
-    if walls is not None and careful:
-        model = model._replace(inward=model.inward + walls.inward(at.x))
+    xp, at, box, active, full = namespace(newton), state.at, task.box, state.active, state.full
+    if box is not None and careful:
+        model = model._replace(inward=model.inward + box.inward(at.x))
 
     def solve(model: steps.Quadratic, stopped: Array) -> Array:
         return steps.exact(model, free & ~stopped) if careful else steps.damped(model, free & ~stopped, state.full)
 
     step = where_needed(~full, lambda: solve(model, ~free), newton)
-    if walls is None or edges is None:
+    if box is None or active is None:
         return state._replace(trial=at.x + step, predicted=model.gain(step))
 
-    (low, high), progress = walls.reach(at.x, edges.limited, edges.closed), state.progress
-    if task.spring is not None:
-        fading = (progress.unsteady & (state.evaluations > 1)) | (progress.drift != 0)
+    (low, high), progress = box.reach(at.x, active.limited, active.closed), state.progress
+    if task.penalty is not None:
+        fading = (progress.unsteady & (state.evaluations > 1)) | (progress.recession != 0)
         onward = _parked(at)
         # What a coordinate has left to gain can be read from it alone only if the others do not move with it.
         alone = abs(diagonal(at.H) * diagonal(state.inverse)) < 1.2
         parked = (onward != 0) & fading & alone
         low, high, full = xp.where(parked, 0.0, low), xp.where(parked, 0.0, high), full & ~some(parked)
-        progress = progress._replace(drift=xp.where(parked, onward, xp.where(progress.slow >= 3, progress.drift, 0.0)))
+        progress = progress._replace(
+            recession=xp.where(parked, onward, xp.where(progress.slow >= 3, progress.recession, 0.0))
+        )
     step = steps.inside_box(model, step, low, high, solve)
     limited = ((step == high) & (high > 0)) * 1.0 - ((step == low) & (low < 0))
     return state._replace(
-        trial=walls.move(at.x, step),
+        trial=box.move(at.x, step),
         predicted=model.gain(step),
         full=full & every(limited == 0),
-        edges=edges._replace(limited=limited),
+        active=active._replace(limited=limited),
         progress=progress,
     )
 
@@ -313,20 +316,22 @@ def _verdict(careful: bool, task: Task, new: State, by_newton: Array, resolution
     spent = ~approaching & ~(new.predicted > 0.1 * steps.NEGLIGIBLE + 0.01 * floor)
     stalled = ~new.full & (spent | every(new.trial == at.x))
     settled = ((progress.calm >= 3) & ~approaching) | (stalled & (decrement < 1e-5 + 10 * floor))
-    if task.spring is not None:
-        settled = settled | (stalled & some(progress.drift != 0) & (decrement < 1e-3))
+    if task.penalty is not None:
+        settled = settled | (stalled & some(progress.recession != 0) & (decrement < 1e-3))
     # Only a fit's own maximum is probed afterwards, so elsewhere a runaway must have positive curvature.
-    drifted = progress.drifted if task.spring is None else progress.drifted & every(progress.pivots > 0)
-    settled = settled | (drifted if task.patient is None else drifted & ~task.patient)
+    receded = progress.receded if task.penalty is None else progress.receded & every(progress.pivots > 0)
+    settled = settled | (receded if task.patient is None else receded & ~task.patient)
+    if task.tolerance is not None:
+        settled = settled | (new.full & (decrement < task.tolerance))
     if task.enough is not None:
         settled = settled | (at.f < task.enough)
 
     exact_fit = (resolution > 0.5) & (decrement < 10 * floor)
     unbounded = exact_fit | ((most(abs(at.x)) > 1e60) & (new.evaluations > 100))
-    if task.walls is not None and new.edges is not None:
-        unbounded = unbounded | task.walls.cornered(at.x, at.g, new.edges.closed)
+    if task.box is not None and new.active is not None:
+        unbounded = unbounded | task.box.cornered(at.x, at.g, new.active.closed)
     if careful:
-        tired = new.evaluations >= (MOST_EVALUATIONS if task.spring is None else 500)
+        tired = new.evaluations >= (MOST_EVALUATIONS if task.penalty is None else 500)
     else:
         tired = (new.evaluations >= 50) | (new.detours > 10) | (least(progress.pivots) == -xp.inf)
 
@@ -340,18 +345,18 @@ def _report(task: Task, state: State) -> Optimum:
     xp, at, progress, stop = namespace(state.trial), state.at, state.progress, state.stop
     curvature = abs(diagonal(at.H))
     # In a flat direction the Newton step is rounding divided by rounding.
-    sound = every((progress.pivots > 10 * ROUNDING * curvature) & (progress.drift == 0))
+    sound = every((progress.pivots > 10 * ROUNDING * curvature) & (progress.recession == 0))
     newton = xp.where((progress.calm > 0) & sound, progress.newton, 0.0)
     estimate, f, t, side = at.x + newton, at.f, at.t, 0 * newton
-    if task.spring is not None:
+    if task.penalty is not None:
         t = t + times(at.a, newton)
-        f = at.cost - task.spring._replace(anchor=at.t).energy(t)
-    left = total(_tail(at, progress.drift))
+        f = at.cost - task.penalty._replace(anchor=at.t).energy(t)
+    left = total(_tail(at, progress.recession))
     f = f + 0.5 * dot(at.g, newton) - xp.where((stop == Stop.SUSPECT) & (left > 0) & (left < 1e-3), left, 0.0)
-    if task.walls is not None and state.edges is not None:
+    if task.box is not None and state.active is not None:
         loose = ~progress.unsteady & (stop <= Stop.SUSPECT)
-        estimate, side = task.walls.snap(estimate, state.edges.side, xp.sqrt(curvature), loose)
-        stop = xp.where((stop == Stop.REGULAR) & some(side != state.edges.side), Stop.SUSPECT, stop)
+        estimate, side = task.box.snap(estimate, state.active.side, xp.sqrt(curvature), loose)
+        stop = xp.where((stop == Stop.REGULAR) & some(side != state.active.side), Stop.SUSPECT, stop)
     size = abs(at.x)
     extreme = some(((size > 1e8) | ((size < 1e-8) & (curvature > 1e10)) | (curvature * size**2 > 1e13)) & (side == 0))
     extreme = extreme | (stop > Stop.REGULAR)
@@ -365,7 +370,7 @@ def _report(task: Task, state: State) -> Optimum:
         state.inverse,
         side,
         progress.unsteady,
-        progress.drift,
+        progress.recession,
         extreme,
         state.evaluations,
         stop,

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from jaxlik.searches.arrays import Array
+from jaxlik.linalg.arrays import Array
 
 
 class Derivatives(NamedTuple):

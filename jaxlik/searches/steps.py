@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from jaxlik.searches.arrays import (
+from jaxlik.linalg.arrays import (
     Array,
     both,
     dot,
@@ -17,7 +17,7 @@ from jaxlik.searches.arrays import (
     times,
     where_needed,
 )
-from jaxlik.searches.linalg import eigen, invert
+from jaxlik.linalg.dense import eigen, invert
 
 NEGLIGIBLE = 1e-12  # a gain too small to judge a step by
 ACCEPTED = 1e-4  # the least ratio

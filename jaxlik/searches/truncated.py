@@ -11,9 +11,10 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxlik.searches import conjugate, steps
-from jaxlik.searches.arrays import EPS, Array, choose
-from jaxlik.searches.bounds import Walls
+from jaxlik.linalg import conjugate
+from jaxlik.linalg.arrays import EPS, Array, choose
+from jaxlik.searches import steps
+from jaxlik.searches.bounds import Box
 from jaxlik.searches.maximise import Optimum, Stop
 
 Slope = Callable[[Array], tuple[Array, Array]]  # x → f and g
@@ -39,10 +40,10 @@ class _State(NamedTuple):
     stop: Array
 
 
-def minimise(slope: Slope, start: Array, walls: Walls, sizes: Sequence[int], tolerance: float) -> Optimum:
+def minimise(slope: Slope, start: Array, box: Box, sizes: Sequence[int], tolerance: float) -> Optimum:
     """Stops when the Newton decrement is below `tolerance`. `H` in the result is one row: about its diagonal,
     with 0 for the coordinates that are fixed, held, or `unsteady` because they have next to no curvature."""
-    moving = walls.lower < walls.upper
+    moving = box.lower < box.upper
 
     def masked(x: Array) -> tuple[Array, Array]:
         f, g = slope(x)
@@ -55,7 +56,7 @@ def minimise(slope: Slope, start: Array, walls: Walls, sizes: Sequence[int], tol
     f, g, finite = evaluate(start)
     # On a bound the density may be NaN; or f may have no slope, even if it falls further in.
     level = abs(g) * jnp.maximum(abs(start), 1.0) < 1e-4
-    moved = jnp.where(finite, jnp.where(level, walls.just_inside(start, within=1e-6), start), walls.just_inside(start))
+    moved = jnp.where(finite, jnp.where(level, box.just_inside(start, within=1e-6), start), box.just_inside(start))
     start, f, g, finite = lax.cond(
         (moved == start).all(), lambda: (start, f, g, finite), lambda: (moved, *evaluate(moved))
     )
@@ -64,18 +65,20 @@ def minimise(slope: Slope, start: Array, walls: Walls, sizes: Sequence[int], tol
 
     def advance(state: _State) -> _State:
         product = jax.linearize(lambda x: masked(x)[1], state.x)[1]
-        return _advance(evaluate, product, walls, sizes, tolerance, state)
+        return _advance(evaluate, product, box, sizes, tolerance, state)
 
     state = lax.while_loop(lambda state: state.stop == Stop.RUNNING, advance, state)
     x, weak = state.x, _weak(state.x, state.diagonal) & moving & (state.side == 0)
     step = jnp.where(state.stop == Stop.REGULAR, state.step, 0.0)
-    estimate, side = walls.snap(x + step, state.side, jnp.sqrt(state.diagonal), ~weak & (state.stop <= Stop.SUSPECT))
+    estimate, side = box.snap(x + step, state.side, jnp.sqrt(state.diagonal), ~weak & (state.stop <= Stop.SUSPECT))
     # Curvature that is exactly 0 was never there; curvature that has faded belongs to a runaway.
-    drift = jnp.where(state.slow >= 5, state.step, 0.0)
-    drift = jnp.where(weak & (state.diagonal > 0) & (state.g * x < 0), jnp.sign(x), drift)
+    recession = jnp.where(state.slow >= 5, state.step, 0.0)
+    recession = jnp.where(weak & (state.diagonal > 0) & (state.g * x < 0), jnp.sign(x), recession)
     H = jnp.where(moving & (side == 0) & ~weak, state.diagonal, 0.0)[None]
     f = state.f + 0.5 * state.g @ step
-    return Optimum(x, estimate, f, None, state.g, H, 0 * H, side, weak, drift, f != f, state.evaluations, state.stop)
+    return Optimum(
+        x, estimate, f, None, state.g, H, 0 * H, side, weak, recession, f != f, state.evaluations, state.stop
+    )
 
 
 def _weak(x: Array, diagonal: Array) -> Array:
@@ -83,28 +86,26 @@ def _weak(x: Array, diagonal: Array) -> Array:
 
 
 def _advance(
-    evaluate: Callable, product: conjugate.Product, walls: Walls, sizes: Sequence[int], tolerance: float, state: _State
+    evaluate: Callable, product: conjugate.Product, box: Box, sizes: Sequence[int], tolerance: float, state: _State
 ) -> _State:
     x, g = state.x, state.g
     diagonal, probes = conjugate.estimate_diagonal(product, state.diagonal, sizes)
-    side = walls.held(x, g, diagonal, state.closed)
+    side = box.held(x, g, diagonal, state.closed)
     parked = _weak(x, diagonal) & (g * x <= 0) & (abs(g) * jnp.maximum(abs(x), 1.0) < 1e-9)
-    metric = jnp.where(
-        (walls.lower < walls.upper) & (side == 0) & ~parked, jnp.where(diagonal > 0, diagonal, g * g), 0.0
-    )
+    metric = jnp.where((box.lower < box.upper) & (side == 0) & ~parked, jnp.where(diagonal > 0, diagonal, g * g), 0.0)
     steepness = jnp.sqrt(jnp.where(metric > 0, g * g / metric, 0.0).sum())
     radius = jnp.where(state.steps == 0, jnp.maximum(3 * steepness, 1.0), state.radius)
-    low, high = walls.reach(x, state.pressed, state.closed)
+    low, high = box.reach(x, state.pressed, state.closed)
     step, whole, products = _boxed_step(product, g, metric, radius, jnp.clip(steepness, 1e-6, 0.1), x, low, high)
     limited = ((step == high) & (high > 0)) * 1.0 - ((step == low) & (low < 0))
     predicted, decrement = -step @ (g + 0.5 * product(step)), -g @ step
 
-    trial = walls.move(x, step)
+    trial = box.move(x, step)
     f, trial_g, finite = evaluate(trial)
     resolution = EPS * jnp.sqrt(metric @ x**2)
     noise, trapezoid = 80 * (EPS * abs(f) + resolution), -0.5 * (g + trial_g) @ step
     ratio = jnp.where(finite, steps.judge(state.f - f, trapezoid, predicted, noise, trusting=True), -1.0)
-    crashed = ~finite & (limited != 0) & ((trial == walls.lower) | (trial == walls.upper))
+    crashed = ~finite & (limited != 0) & ((trial == box.lower) | (trial == box.upper))
 
     fall, approaching = decrement / state.decrement, (limited != 0).any()
     stagnant = jnp.where(decrement < 1e-7, state.stagnant + (fall > 0.9), 0.0)
@@ -116,7 +117,7 @@ def _advance(
     stop = jnp.where(stalled & (steepness < 1e-4), Stop.SUSPECT, stop)
     stop = jnp.where(converged, Stop.REGULAR, stop)
     exact_fit = (resolution > 0.5) & (steepness**2 < 40 * resolution**2)
-    stop = jnp.where(exact_fit | walls.cornered(x, g, state.closed) | (abs(x).max() > 1e60), Stop.UNBOUNDED, stop)
+    stop = jnp.where(exact_fit | box.cornered(x, g, state.closed) | (abs(x).max() > 1e60), Stop.UNBOUNDED, stop)
 
     accept = (ratio > steps.ACCEPTED) & (stop == Stop.RUNNING)
     return _State(

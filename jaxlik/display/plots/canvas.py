@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from scipy.special import chdtri
 
 from jaxlik.display.text import printable
-from jaxlik.interface.asking import critical_root
+from jaxlik.interface.asking import normal_quantile
 
 TROUBLE = "#d62728"
 GUIDE: dict[str, Any] = {"color": "0.5", "linewidth": 0.9}  # grey shows on light and on dark
@@ -130,7 +130,7 @@ def ink() -> Any:
 
 
 def critical_value(level: float, df: int) -> float:
-    critical_root(level)  # refuses what is not a probability
+    normal_quantile(level)  # refuses what is not a probability
     return float(chdtri(df, 1 - level))
 
 

@@ -1,0 +1,1 @@
+"""Data as users hold it → the arrays that an objective reads."""

@@ -1,0 +1,1 @@
+"""A maximum and its status."""

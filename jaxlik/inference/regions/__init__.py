@@ -1,0 +1,1 @@
+"""Joint regions of two targets."""
