@@ -11,7 +11,7 @@ from jax import lax
 
 from jaxlik.engine import traced
 from jaxlik.engine.packing import put, take
-from jaxlik.engine.policy import numbers_per_search
+from jaxlik.engine.policy import numbers_per_search, numbers_per_start
 from jaxlik.engine.runner import Runner
 from jaxlik.linalg.arrays import Array, choose
 from jaxlik.searches.protocol import Derivatives, Search
@@ -42,6 +42,16 @@ class Lanes:
     def xp(self) -> Any:
         return jnp if self.runner.traced else np
 
+    @property
+    def has_functions(self) -> bool:
+        """Whether any target is a function, and not a coordinate."""
+        return self.runner.functions is not None
+
+    @property
+    def precise(self) -> bool:
+        """Whether digits far below any statistical meaning cost next to nothing. It decides no check."""
+        return self.runner.small or self.runner.traced
+
     def full(self, value: Any) -> Array:
         """A number, or an array with one shared lane, with every lane spelt out."""
         value = self.xp.asarray(value)
@@ -63,6 +73,10 @@ class Lanes:
         """(p, p, lanes) outside a search, from the same program as `slopes` where that has them."""
         return self.runner.derivatives(self.full(x), self.sets, 2, wide=self.runner.sample.count is not None).H
 
+    def values_either_side(self, x: Array, moves: Array) -> Array:
+        """f at x ± each of `moves` (m, p, lanes), as (2, m, lanes)."""
+        return self.runner.values_either_side(self.full(x), self.full(moves), self.sets)
+
     def blocks(self, count: int, fewest: int) -> int:
         """Into how many blocks to cut `count` searches of one data set, so that memory does not grow with it."""
         size = self.runner.objective.size
@@ -72,6 +86,24 @@ class Lanes:
     def targets(self, x: Array, index: Array, order: int = 1) -> tuple[Array, Array]:
         """Values (k, lanes) and gradients (k, p, lanes) of the targets in `index` (k, lanes)."""
         return self.runner.targets(self.full(x), self.full(index), order)[:2]
+
+    def targets_at(self, points: Array, index: Array) -> Array:
+        """The targets `index` (k, lanes) at each of `points` (n, p, lanes), as (n, k, lanes)."""
+        each, index = self.fan_out(len(points), index)
+        return self.fold(each.targets(self.unfold(points), index, order=0)[0])
+
+    def once_for_each_fit(self, name: str, function: Callable[..., Tree], inputs: tuple, key: Array) -> Tree:
+        """`function(lanes, *inputs)`, which the data set and its `key` determine. Each is computed only once."""
+        if self.runner.traced:
+            return function(self, *inputs)
+
+        def compute(chosen: np.ndarray) -> Tree:
+            lanes = replace(self, sets=self.sets[chosen])
+            return jax.tree.map(
+                lanes.full, function(lanes, *(inputs if len(chosen) == len(self) else take(inputs, chosen)))
+            )
+
+        return self.runner.memo.get(name, self.sets, self.full(key), compute)
 
     def fan_out(self, count: int, tree: Tree) -> tuple["Lanes", Tree]:
         """Turn each lane into `count` neighbours. `fold` and `unfold` change results between the two views."""
@@ -87,19 +119,33 @@ class Lanes:
         """(count, ..., lanes) → (..., lanes × count)."""
         return jax.tree.map(lambda a: self.full(a).transpose(*range(1, a.ndim), 0).reshape(*a.shape[1:-1], -1), tree)
 
-    def only(self, mask: Array, function: Callable[..., Tree], inputs: tuple, otherwise: Tree) -> Tree:
-        """`function(lanes, *inputs)` where `mask` holds, and `otherwise` in the other lanes."""
+    def only(
+        self, mask: Array, function: Callable[..., Tree], inputs: tuple, otherwise: Tree, searches: int = 0
+    ) -> Tree:
+        """`function(lanes, *inputs)` where `mask` holds, and `otherwise` in the other lanes.
+
+        If it turns each lane into many `searches`, it is given few enough lanes at a time for memory to stay bounded.
+        """
         mask = self.full(mask)
         if self.runner.traced:
             lanes = self._masked(mask)
             return choose(mask, traced.if_needed(lanes.active, lambda: function(lanes, *inputs)), otherwise)
         if not np.count_nonzero(mask):
             return otherwise
-        if mask.all():
-            return jax.tree.map(self.full, function(self, *inputs))
         chosen = np.flatnonzero(mask)
-        found = function(replace(self, sets=self.sets[chosen]), *take(inputs, chosen))
-        return jax.tree.map(lambda part, whole: put(np.array(self.full(whole)), chosen, part), found, otherwise)
+        numbers = len(chosen) * searches * numbers_per_start(self.runner.objective.size) if searches else 1
+        parts = (
+            np.array_split(chosen, min(len(chosen), -(-numbers // self.runner.policy.block_numbers)))
+            if searches
+            else [chosen]
+        )
+        if len(parts[0]) == len(self):
+            return jax.tree.map(self.full, function(self, *inputs))
+        results = jax.tree.map(lambda whole: np.array(self.full(whole)), otherwise)
+        for part in parts:
+            found = function(replace(self, sets=self.sets[part]), *take(inputs, part))
+            results = jax.tree.map(lambda new, whole, part=part: put(whole, part, new), found, results)
+        return results
 
     def iterate(self, function: Callable[..., Any], inputs: tuple, state: Any) -> Any:
         """Repeat `state = function(lanes, *inputs, state)` in each lane until its `state.done`."""

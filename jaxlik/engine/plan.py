@@ -47,6 +47,11 @@ def choose_driver(search: Search, shapes: Shapes, spent: float) -> Driver:
     return Driver.WIDE if wide else Driver.LANE_BY_LANE
 
 
+def wide_values(count: int, hessian_work: float) -> bool:
+    """Whether so many values of one data set repay a program of their own, rather than the fit's."""
+    return count * (_CALL + _OPERATION * hessian_work) > _COMPILING_WIDE * _SAVED_BY_GRADIENTS
+
+
 def cost_of_stepping(search: Search, shapes: Shapes, steps: int, evaluations: int) -> float:
     return steps * search.order * _STEP + evaluations * _evaluation(shapes)
 

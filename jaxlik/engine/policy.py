@@ -51,6 +51,11 @@ def numbers_per_search(size: int) -> int:
     return 4 * size**2 + 16 * size
 
 
+def numbers_per_start(size: int) -> int:
+    """That a lane holds if it keeps no matrix."""
+    return 6 * size + 12
+
+
 def current() -> Policy:
     return CPU if on_cpu() else ACCELERATOR
 

@@ -29,6 +29,7 @@ from jaxlik.engine.evaluate import (
     target_derivatives,
     unpack_derivatives,
 )
+from jaxlik.engine.memo import Memo
 from jaxlik.engine.packing import Packed, Packing, pack_lanes, padded, unpacked
 from jaxlik.linalg.arrays import SMALL, generic_direction
 from jaxlik.objective.likelihood import Objective
@@ -74,7 +75,7 @@ class Runner:
             objective = objective.as_written()
         self.objective, self.sample, self.functions = objective, sample, functions
         self.cancelled, self.policy = cancelled, policy.current()
-        self._recalled: dict[str, tuple[Any, Any]] = {}
+        self.memo = Memo()
         inputs = Inputs(
             consts[0],
             [None if batched else array for array, batched in zip(sample.arrays, sample.batched)],
@@ -164,6 +165,21 @@ class Runner:
             return compiled(key, build, (inputs, padded(x.T[part], capacity), wanted), unoptimised)
 
         return unpack_derivatives(self._over_shares(call, len(sets), capacity), len(x), order)
+
+    def values_either_side(self, x: Any, moves: Any, sets: np.ndarray) -> Any:
+        """f at x ± each of `moves` (m, p, lanes), as (2, m, lanes)."""
+        if self.sample.count is None:
+            xp = jnp if self.traced else np
+            points = xp.moveaxis(xp.stack([x - moves, x + moves]), 2, 0).reshape(len(x), -1)
+            wide = plan.wide_values(points.shape[-1], self.hessian_work)
+            return self.derivatives(points, np.zeros(points.shape[-1], int), 0, wide).f.reshape(2, len(moves), -1)
+        objective = self.objective
+
+        def values(consts: Any, x: Any, arrays: Any, moves: Any, _: Any) -> Any:
+            points = jnp.concatenate([x - moves, x + moves])
+            return jax.vmap(lambda x: objective.derivatives(consts, x, arrays, 0, tuned=True)[0])(points).reshape(2, -1)
+
+        return self.map("values", values, x, moves, sets, light=True)
 
     def _chunks_in_a_call(self, width: int, order: int) -> int:
         """Enough to hide the cost of calling, while padding a call of few lanes stays cheap."""
@@ -264,14 +280,6 @@ class Runner:
             inputs = self.rows(sets[chosen])._replace(target_consts=())
             results.append(compiled(key, lambda: lanes, (inputs, *own, consts), unoptimised))
         return jax.tree.map(lambda *parts: np.concatenate(parts, axis=-1)[..., : len(sets)], *results)
-
-    def recall(self, name: str, arrays: Any, compute: Callable[[], Any]) -> Any:
-        """`compute()`; or its last result under this `name`, if that was for equal `arrays`."""
-        key = [(array.shape, array.tobytes()) for array in jax.tree.leaves(arrays)]
-        if name not in self._recalled or self._recalled[name][0] != key:
-            self._recalled.pop(name, None)  # to free its memory first
-            self._recalled[name] = key, compute()
-        return self._recalled[name][1]
 
     def parts(self, count: int, size: int) -> Iterator[slice]:
         for start in range(0, count, size):

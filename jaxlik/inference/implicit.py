@@ -19,7 +19,7 @@ from jaxlik.engine.evaluate import Inputs
 from jaxlik.engine.lanes import Lanes
 from jaxlik.inference.fit.estimate import Estimate, spread
 from jaxlik.inference.profile.ends import Ends
-from jaxlik.inference.profile.springs import ProfilePoint
+from jaxlik.inference.profile.hold import ProfilePoint
 from jaxlik.linalg.arrays import Array, both, diagonal, dot, outer, times
 from jaxlik.linalg.dense import invert
 from jaxlik.searches.bounds import Box

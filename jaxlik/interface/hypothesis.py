@@ -12,8 +12,8 @@ from jaxlik.inference.fit.identified import Identified, count_ridges, identify, 
 from jaxlik.inference.methods.calibration import Simulation
 from jaxlik.inference.methods.inversion import statistic_test
 from jaxlik.inference.methods.wald import linearise, wald_test
+from jaxlik.inference.profile.hold import ProfilePoint
 from jaxlik.inference.profile.points import Points, find_points
-from jaxlik.inference.profile.springs import ProfilePoint
 from jaxlik.interface import asking, methods
 from jaxlik.interface.profile import ask_curve, require_valid, settle
 from jaxlik.linalg.arrays import Array, namespace

@@ -13,10 +13,10 @@ from jaxlik.inference import implicit
 from jaxlik.inference.fit.estimate import Estimate
 from jaxlik.inference.methods.inversion import Curve, statistic_curve, statistic_pieces
 from jaxlik.inference.methods.wald import linearise, wald_curve, wald_points
+from jaxlik.inference.profile.better import best_of
 from jaxlik.inference.profile.curve import GRID_POINTS, choose_grid, find_curve, find_pieces
-from jaxlik.inference.profile.ends import best_of
+from jaxlik.inference.profile.hold import ProfilePoint
 from jaxlik.inference.profile.points import Points
-from jaxlik.inference.profile.springs import ProfilePoint
 from jaxlik.interface import asking, methods
 from jaxlik.interface.confint import intervals
 from jaxlik.linalg.arrays import Array, namespace

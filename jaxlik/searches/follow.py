@@ -16,6 +16,7 @@ from jaxlik.linalg.bfgs import Curvature
 from jaxlik.linalg.dense import sweep
 from jaxlik.searches.protocol import Derivatives, Search
 
+EXACT = 1e-15  # the tightest tolerance, in units of W
 ROUGH_ENOUGH = 1e-7  # the loosest tolerance, in units of W; the last step then leaves far less
 
 

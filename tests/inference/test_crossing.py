@@ -9,8 +9,8 @@ from scipy import stats
 from jaxlik import End
 from jaxlik.engine.lanes import Lanes
 from jaxlik.inference.fit.estimate import Better
+from jaxlik.inference.methods.crossing import Path, Reading, find_crossing
 from jaxlik.inference.methods.outermost import outermost
-from jaxlik.inference.profile.crossing import Path, Reading, find_crossing
 
 CASES = {
     "smooth": (lambda u: u**3 - 2, np.inf, 2 ** (1 / 3), End.FOUND),

@@ -6,14 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxlik.engine.lanes import Lanes
+from jaxlik.inference.fit.estimate import Better
 from jaxlik.inference.methods.bordered import Local, bordered, free_at, local, log_determinant
+from jaxlik.inference.methods.crossing import Reading
 from jaxlik.inference.methods.draws import Draws
 from jaxlik.inference.methods.inversion import Question, Statistic, find_zero, signed_root
 from jaxlik.inference.methods.moments import score_covariances
-from jaxlik.inference.profile.crossing import Reading, best
-from jaxlik.inference.profile.ends import Better, best_of
-from jaxlik.inference.profile.reach import tangent
-from jaxlik.inference.profile.springs import ProfilePoint
+from jaxlik.inference.profile.better import best, best_of
+from jaxlik.inference.profile.hold import ProfilePoint
+from jaxlik.inference.profile.quadratic import tangent
 from jaxlik.linalg.arrays import Array, both, diagonal, identity, least, most, outer
 from jaxlik.linalg.dense import eigen
 

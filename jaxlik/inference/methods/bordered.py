@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxlik.engine.lanes import Lanes
-from jaxlik.inference.methods.inversion import Question, hold
-from jaxlik.inference.profile.ends import Better
-from jaxlik.inference.profile.springs import ProfilePoint
+from jaxlik.inference.fit.estimate import Better
+from jaxlik.inference.methods.inversion import Question, profile_at
+from jaxlik.inference.profile.hold import ProfilePoint
 from jaxlik.linalg.arrays import Array, both, diagonal, dot, identity, some
 from jaxlik.linalg.dense import sweep
 from jaxlik.searches.bounds import Box
@@ -63,7 +63,7 @@ def free_at(box: Box, x: Array, gradient: Array) -> Array:
 def local(lanes: Lanes, question: Question, goal: Array) -> tuple[Local, Better]:
     """A search stops when the likelihood has converged, but a determinant is sensitive to the error left in x.
     So this goes on, by Newton's method on the conditions g = aᵀ·slope and t = goal."""
-    point, better = hold(lanes, question, goal)
+    point, better = profile_at(lanes, question, goal)
     size, count = len(point.x), len(goal)
     matrix = lanes.full(np.full((size, size, 1), np.nan))
     found = Local(point, matrix, matrix, lanes.full(np.full((count, size, 1), np.nan)))

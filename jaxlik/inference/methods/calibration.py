@@ -11,14 +11,13 @@ import scipy  # loads `scipy.special` on first use
 
 from jaxlik.engine.lanes import Lanes
 from jaxlik.engine.packing import take
-from jaxlik.inference.fit.estimate import Estimate
+from jaxlik.inference.fit.estimate import Better, Estimate
 from jaxlik.inference.fit.maximum import find_maximum
+from jaxlik.inference.methods.crossing import Reading
 from jaxlik.inference.methods.draws import Draws, simulated
-from jaxlik.inference.methods.inversion import Question, Statistic, hold, pose, signed_root
-from jaxlik.inference.profile.crossing import Reading
-from jaxlik.inference.profile.ends import Better
+from jaxlik.inference.methods.inversion import Question, Statistic, pose, profile_at, signed_root
+from jaxlik.inference.profile.hold import ProfilePoint
 from jaxlik.inference.profile.points import find_points
-from jaxlik.inference.profile.springs import ProfilePoint
 from jaxlik.linalg.arrays import Array, choose, every, pick
 from jaxlik.searches.bounds import Box
 from jaxlik.status import Status
@@ -153,7 +152,7 @@ class Simulation(Statistic):
         return self.calibrate(lanes, pose(lanes, box, fit, index), goal)
 
     def calibrate(self, lanes: Lanes, question: Question, goal: Array) -> Calibrated:
-        point, better = hold(lanes, question, goal)
+        point, better = profile_at(lanes, question, goal)
         W = np.maximum(2 * (point.f - question.fit.f), 0.0)
         observed = self._ranked(W, question.t[0] - goal[0])
 

@@ -8,15 +8,16 @@ import numpy as np
 
 from jaxlik.engine.lanes import Lanes
 from jaxlik.engine.packing import take
-from jaxlik.inference.fit.estimate import Estimate
+from jaxlik.inference.fit.estimate import Better, Estimate
 from jaxlik.inference.fit.matrix_free import densified
+from jaxlik.inference.methods.crossing import Crossing, Measure, Path, Reading, find_crossing
 from jaxlik.inference.methods.outermost import outermost
-from jaxlik.inference.profile.crossing import Crossing, Measure, Path, Reading, best, find_crossing
-from jaxlik.inference.profile.curve import GRID_POINTS, Pieces, choose_grid
-from jaxlik.inference.profile.ends import Better, Ends, best_of, find_ends, no_better
-from jaxlik.inference.profile.points import find_points, scales
-from jaxlik.inference.profile.reach import tangent
-from jaxlik.inference.profile.springs import ProfilePoint, target_range
+from jaxlik.inference.profile.better import best, best_of, no_better
+from jaxlik.inference.profile.curve import GRID_POINTS, Pieces, choose_grid, merged
+from jaxlik.inference.profile.ends import Ends, find_ends
+from jaxlik.inference.profile.hold import ProfilePoint
+from jaxlik.inference.profile.points import find_points
+from jaxlik.inference.profile.quadratic import scales, tangent, target_range
 from jaxlik.linalg.arrays import Array, some
 from jaxlik.searches.bounds import Box
 from jaxlik.status import End, Status
@@ -99,7 +100,7 @@ def pose(lanes: Lanes, box: Box, fit: Estimate, index: Array) -> Question:
     return Question(box, fit, line.index, line.t, scale, low, high, fit.f, sound, sound & False, no_better(lanes, fit))
 
 
-def hold(lanes: Lanes, question: Question, goal: Array) -> tuple[ProfilePoint, Better]:
+def profile_at(lanes: Lanes, question: Question, goal: Array) -> tuple[ProfilePoint, Better]:
     """The maximum with the targets held at `goal` (k, lanes), found as the plain profile finds it."""
     found = find_points(lanes, question.box, question.fit, question.index, lanes.full(goal)[None])
     return jax.tree.map(lambda a: a[0], found.point), found.better
@@ -109,15 +110,11 @@ def signed_root(question: Question, goal: Array, statistic: Array) -> Array:
     return np.where(question.t[0] < goal[0], -1.0, 1.0) * np.sqrt(np.maximum(statistic, 0.0))
 
 
-def unsolved(question: Question, goal: Array) -> ProfilePoint:
-    fit = question.fit
-    status = np.where(fit.status == Status.INVALID, Status.INVALID, Status.NOT_CONVERGED)
-    return ProfilePoint(fit.point, np.nan * fit.x, goal, np.nan * fit.f, 0 * goal, status, 0 * fit.evaluations)
-
-
 def read(statistic: Statistic, lanes: Lanes, question: Question, goal: Array) -> tuple[Reading, ProfilePoint]:
     """`statistic.read` in the lanes where it can be computed, and NaN in the rest."""
-    blank = jax.tree.map(lanes.full, (Reading(np.nan * question.f, question.better), unsolved(question, goal)))
+    blank = jax.tree.map(
+        lanes.full, (Reading(np.nan * question.f, question.better), ProfilePoint.unsolved(lanes, question.fit, goal))
+    )
     reading, point = lanes.only(question.sound & ~some(np.isnan(goal)), statistic.read, (question, goal), blank)
     status = np.where(np.isnan(reading.z), np.maximum(point.status, Status.NOT_CONVERGED), point.status)
     return reading, point._replace(status=status)
@@ -198,19 +195,8 @@ def statistic_pieces(
         if statistic.noisy:
             found = outermost(each, measure, own, path, found, own.t[0], quantile)[0]
         for position in np.unique(sets):
-            pieces[position] = _merged(found.value[sets == position].reshape(-1, 2).tolist())
+            pieces[position] = merged(found.value[sets == position].reshape(-1, 2).tolist())
     return Pieces(pieces, question.better)
-
-
-def _merged(pieces: list[list[float]]) -> list[tuple[float, float]]:
-    """An outermost end may lie in or past the next pieces."""
-    merged: list[tuple[float, float]] = []
-    for low, high in pieces:
-        while merged and low <= merged[-1][1]:
-            before = merged.pop()
-            low, high = float(np.minimum(low, before[0])), float(np.maximum(high, before[1]))
-        merged.append((low, high))
-    return merged
 
 
 def find_zero(lanes: Lanes, measure: Measure, question: Question, inputs: tuple = ()) -> Question:

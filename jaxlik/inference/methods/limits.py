@@ -12,15 +12,15 @@ import numpy as np
 import scipy  # loads `scipy.special` on first use
 
 from jaxlik.engine.lanes import Lanes
-from jaxlik.inference.fit.estimate import Estimate
+from jaxlik.inference.fit.estimate import Better, Estimate
 from jaxlik.inference.fit.maximum import find_maximum
 from jaxlik.inference.methods.calibration import held_cost, on_normal_scale, over_draws, refit, tail
+from jaxlik.inference.methods.crossing import Path, Reading, find_crossing
 from jaxlik.inference.methods.draws import Draws, generate, lanes_over
-from jaxlik.inference.methods.inversion import Question, hold, monte_carlo_error, pose
+from jaxlik.inference.methods.inversion import Question, monte_carlo_error, pose, profile_at
 from jaxlik.inference.methods.outermost import outermost
-from jaxlik.inference.profile.crossing import Path, Reading, best, find_crossing
-from jaxlik.inference.profile.ends import Better, best_of
-from jaxlik.inference.profile.springs import ProfilePoint
+from jaxlik.inference.profile.better import best, best_of
+from jaxlik.inference.profile.hold import ProfilePoint
 from jaxlik.linalg.arrays import Array, pick
 from jaxlik.objective.generating import Generator
 from jaxlik.searches.bounds import Box
@@ -61,7 +61,7 @@ def find_limits(
     """Asymptotic, from the generator of expected data; or simulated, from draws. CLs is 2Φ(−`quantile`) at a limit."""
     question = pose(lanes, box, fit, np.full((1, 1), target))
     floor = np.clip(0.0, question.low, question.high)
-    background, better = hold(lanes, question, floor)
+    background, better = profile_at(lanes, question, floor)
     setting = _Setting(question, floor, background, None, np.arange(len(lanes)))
     if isinstance(source, Draws):
         ratios, points = partial(_simulated, source, 2 * scipy.special.ndtr(-quantile)), SIMULATED_POINTS
@@ -107,7 +107,7 @@ def find_limits(
 def _observed(lanes: Lanes, setting: _Setting, goal: Array) -> tuple[Array, ProfilePoint, Better]:
     """q̃ of the data, and the maximum at `goal`."""
     question = setting.question
-    point, better = hold(lanes, question, goal)
+    point, better = profile_at(lanes, question, goal)
     least = np.where(question.t[0] < setting.floor[0], setting.background.f, question.fit.f)
     return np.where(question.t[0] > goal[0], 0.0, np.maximum(2 * (point.f - least), 0.0)), point, better
 

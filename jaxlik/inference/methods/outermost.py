@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxlik.engine.lanes import Lanes
-from jaxlik.inference.profile.crossing import Crossing, Measure, Path, Reading, after, find_crossing
+from jaxlik.inference.methods.crossing import Crossing, Measure, Path, Reading, after, find_crossing
 from jaxlik.linalg.arrays import Array
 from jaxlik.status import End
 
@@ -60,7 +60,7 @@ def _beyond(
         return found._replace(last=after(last, found.last))
 
     step = _stride(march.z, first.last.error) * stderr
-    tooth = path._replace(origin=_value(onward, march.inner), step=step, z=march.z)
+    tooth = path._replace(origin=onward.at(march.inner), step=step, z=march.z)
     beaten = march.last.better.f < np.inf
     found = Crossing(
         np.where(beaten, np.nan, first.value), np.where(beaten, End.FAILED, first.status), after(march.last, first.last)
@@ -74,15 +74,11 @@ def _stride(z: Array, error: Array) -> Array:
     return np.fmax(np.fmax(abs(z), error), _LEAST_STEP)
 
 
-def _value(path: Path, u: Array) -> Array:
-    return np.where(u >= path.side * (path.bound - path.origin), path.bound, path.origin + path.side * u)
-
-
 def _step(
     measure: Measure, lanes: Lanes, inputs: Any, path: Path, stderr: Array, reach: Array, state: _March
 ) -> _March:
     u = np.minimum(state.goal, reach)
-    reading = measure(lanes, inputs, _value(path, u))
+    reading = measure(lanes, inputs, path.at(u))
     z, error = reading.z, reading.error
     return _March(
         goal=u + _stride(z, error) * stderr,

@@ -10,14 +10,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxlik.engine.lanes import Lanes
+from jaxlik.inference.fit.estimate import Better
 from jaxlik.inference.methods.adjusted import at_maximum, check_scores
 from jaxlik.inference.methods.bordered import bordered, local, log_determinant
+from jaxlik.inference.methods.crossing import Reading
 from jaxlik.inference.methods.draws import Draws
 from jaxlik.inference.methods.inversion import Question, Statistic, find_zero, read
 from jaxlik.inference.methods.moments import score_covariances
-from jaxlik.inference.profile.crossing import Reading
-from jaxlik.inference.profile.ends import Better
-from jaxlik.inference.profile.springs import ProfilePoint
+from jaxlik.inference.profile.hold import ProfilePoint
 from jaxlik.linalg.arrays import Array, some
 
 _NEAR = 0.05  # in standard errors: closer to the maximum than this, log(u/r)/r is 0/0 to within rounding

@@ -6,11 +6,11 @@ import numpy as np
 
 from jaxlik.engine.lanes import Lanes
 from jaxlik.inference.methods.bordered import Local, bordered, free_at, local, solve
+from jaxlik.inference.methods.crossing import Reading
 from jaxlik.inference.methods.draws import Draws
 from jaxlik.inference.methods.inversion import Question, Statistic, signed_root
 from jaxlik.inference.methods.moments import expected_information
-from jaxlik.inference.profile.crossing import Reading
-from jaxlik.inference.profile.springs import ProfilePoint
+from jaxlik.inference.profile.hold import ProfilePoint
 from jaxlik.linalg.arrays import Array, both, diagonal, dot, every, identity, least, times
 from jaxlik.linalg.dense import eigen, sweep
 from jaxlik.status import Status

@@ -8,11 +8,12 @@ import numpy as np
 from jaxlik.engine.lanes import Lanes
 from jaxlik.inference.fit.estimate import Estimate
 from jaxlik.inference.fit.matrix_free import covariance_times, ready_for, spread_in
+from jaxlik.inference.profile.better import no_better
 from jaxlik.inference.profile.curve import GRID_POINTS
-from jaxlik.inference.profile.ends import Ends, no_better
+from jaxlik.inference.profile.ends import Ends
+from jaxlik.inference.profile.hold import ProfilePoint
 from jaxlik.inference.profile.points import Points
-from jaxlik.inference.profile.reach import tangent
-from jaxlik.inference.profile.springs import ProfilePoint, target_range
+from jaxlik.inference.profile.quadratic import tangent, target_range
 from jaxlik.linalg.arrays import Array, diagonal, dot, every, identity, some, times, total
 from jaxlik.linalg.dense import ROUNDING, sweep
 from jaxlik.searches.bounds import Box

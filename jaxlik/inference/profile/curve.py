@@ -7,14 +7,17 @@ import numpy as np
 
 from jaxlik.engine.lanes import Lanes
 from jaxlik.engine.packing import take
-from jaxlik.inference.fit.estimate import Estimate
+from jaxlik.inference.fit.estimate import Better, Estimate
 from jaxlik.inference.fit.matrix_free import ready_for
-from jaxlik.inference.profile.ends import Better, best_of, course_of, find_ends
-from jaxlik.inference.profile.points import Points, find_points, improve, quick_points, scales
-from jaxlik.inference.profile.reach import Tangent, jitter, tangent
-from jaxlik.inference.profile.runaways import is_open
-from jaxlik.inference.profile.springs import ProfilePoint
-from jaxlik.inference.profile.walk import BETTER, Ending, walk
+from jaxlik.inference.profile.better import best, best_of
+from jaxlik.inference.profile.branches import pool_of
+from jaxlik.inference.profile.continuation import Course, Ending
+from jaxlik.inference.profile.ends import end_on_best_branch, find_ends
+from jaxlik.inference.profile.fast import jitter
+from jaxlik.inference.profile.hold import Aim, ProfilePoint, hold
+from jaxlik.inference.profile.points import Points, fast_points, find_points, lower_of
+from jaxlik.inference.profile.quadratic import Tangent, scales, tangent
+from jaxlik.inference.profile.recession import carried_off
 from jaxlik.linalg.arrays import Array, choose, every, some, total
 from jaxlik.searches.bounds import Box
 from jaxlik.status import End, Status
@@ -75,7 +78,7 @@ def _interpolated_starts(lanes: Lanes, box: Box, fit: Estimate, line: Tangent, g
     nodes = np.cos((np.arange(_NODES) + 0.5) * np.pi / _NODES)
     middle, half = 0.5 * (grid[-1] + grid[0]), 0.5 * (grid[-1] - grid[0])
     each, spread_out = lanes.fan_out(_NODES, (box, fit, line))
-    solved = lanes.fold(quick_points(each, *spread_out, lanes.unfold((middle + half * nodes[:, None])[:, None])))
+    solved = lanes.fold(fast_points(each, *spread_out, lanes.unfold((middle + half * nodes[:, None])[:, None])))
 
     coefficients = xp.tensordot(np.linalg.inv(np.vander(nodes)), solved.x, axes=1)
     powers = ((grid - middle) / half)[:, None] ** np.arange(_NODES)[::-1, None]
@@ -113,8 +116,12 @@ def _spread_best_branch(lanes: Lanes, box: Box, fit: Estimate, line: Tangent, st
     source = [jax.tree.map(lambda a, way=way: _neighbour(a, way), (point.x, point.t)) for way in (-1, 1)]
     each, (box, index, scale) = lanes.fan_out(len(point.f), (box, line.index, scales(lanes, fit, line)))
     flat = lanes.unfold(point)
-    start, t = choose(lanes.unfold(left), *lanes.unfold(source))
-    new = lanes.fold(each.only(lanes.unfold(left | right), improve, (box, index, scale, flat, start, t), flat))
+    start = ProfilePoint.at(each, *choose(lanes.unfold(left), *lanes.unfold(source)), flat.f)
+
+    def again(lanes: Lanes, box: Box, aim: Aim, start: ProfilePoint, point: ProfilePoint) -> ProfilePoint:
+        return lower_of(point, hold(lanes, box, aim, start))
+
+    new = lanes.fold(each.only(lanes.unfold(left | right), again, (box, Aim(index, flat.t, scale), start, flat), flat))
     changed = (new.f < point.f - 1e-3) | ((new.status != Status.NOT_CONVERGED) & (point.status == Status.NOT_CONVERGED))
     return _Sweep(new, changed, ~some(changed))
 
@@ -147,20 +154,29 @@ def find_pieces(lanes: Lanes, box: Box, fit: Estimate, point: ProfilePoint, targ
     if not len(sets):
         return Pieces(pieces, better)
 
-    each = Lanes(lanes.runner, lanes.sets[sets])
-    boxes, fits = take((box, fit), sets)
-    course = course_of(fits, np.full(1, target), side.astype(float), np.full(1, quantile))
-    open_end = each.only(
-        some(fits.recession != 0) & (distance == np.inf),
-        is_open,
-        (fits, course.index, course.side),
-        each.full(False),
-    )
-    blank = Ending(side * np.inf, np.full(len(sets), End.OPEN), start.x, start.f, start.f, start.f)
-    ending = each.only(~open_end, walk, (boxes, course, start, np.minimum(step, 0.5 * distance), distance), blank)
+    each, pool = Lanes(lanes.runner, lanes.sets[sets]), pool_of(lanes, box, fit)
+    boxes, fits, pools, estimate = take((box, fit, pool, line.t[0]), sets)
+    course = Course.of(fits, np.full(1, target), side.astype(float), np.full(1, quantile))
+    receding = some(fits.recession != 0) & (distance == np.inf)
+    endless = each.only(receding, carried_off, (fits, course.index, course.side), each.full(False))
+    known = Ending(side * np.inf, np.where(endless, End.OPEN, End.FAILED), start.x, start.f, start.f, start.f)
+    step = np.minimum(step, 0.5 * distance)
+    ending = end_on_best_branch(each, boxes, course, pools, estimate, start, step, distance, known)[0]
+    value = np.where(ending.status == End.FAILED, np.nan, ending.value)
     for position in np.unique(sets):
         first, last = np.searchsorted(sets, [position, position + 1])
-        pieces[position] = [(low, high) for low, high in ending.value[first:last].reshape(-1, 2).tolist()]
-    beaten = ending.status == BETTER
+        pieces[position] = merged(value[first:last].reshape(-1, 2).tolist())
+    beaten = ending.f < course.beaten_below
     better.x[:, sets[beaten]], better.f[sets[beaten]] = ending.x[:, beaten], ending.f[beaten]
-    return Pieces(pieces, better)
+    return Pieces(pieces, best(better, pool.better))
+
+
+def merged(pieces: list[list[float]]) -> list[tuple[float, float]]:
+    """An end may lie in or past the next pieces."""
+    joined: list[tuple[float, float]] = []
+    for low, high in pieces:
+        while joined and low <= joined[-1][1]:
+            before = joined.pop()
+            low, high = float(np.minimum(low, before[0])), float(np.maximum(high, before[1]))
+        joined.append((low, high))
+    return joined

@@ -1,27 +1,35 @@
-"""Both ends of many profile-likelihood intervals at once: quickly where that is enough, else carefully."""
+"""Both ends of many profile-likelihood intervals at once.
+
+The fast path follows the branch that leaves the maximum. Where the likelihood is irregular, or that path declines, each
+end is moved on for as long as the pool of branches leads to a point inside the region there.
+"""
 
 from functools import partial
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from jaxlik.engine.lanes import Lanes
-from jaxlik.engine.packing import take
 from jaxlik.inference.fit.estimate import Better, Estimate
 from jaxlik.inference.fit.matrix_free import ready_for, spread_in
-from jaxlik.inference.profile.reach import FAR, Tangent, reach, tangent
-from jaxlik.inference.profile.runaways import is_open
-from jaxlik.inference.profile.scouts import with_scouts
-from jaxlik.inference.profile.springs import at_maximum, natural_scale, target_range
-from jaxlik.inference.profile.walk import BETTER, Course, Ending, walk
-from jaxlik.inference.profile.witnesses import challenge, gather_witnesses, targets_at
-from jaxlik.linalg.arrays import Array, least, pick, some, total
+from jaxlik.inference.profile.better import best, best_of, no_better
+from jaxlik.inference.profile.branches import DISTINCT, Pool, best_branch, pool_of, searches_in_pool
+from jaxlik.inference.profile.continuation import Course, Ending, follow_to_end
+from jaxlik.inference.profile.fast import FAR, MOST_NOISE, follow_profile
+from jaxlik.inference.profile.hold import Aim, ProfilePoint
+from jaxlik.inference.profile.quadratic import Tangent, natural_scale, tangent, target_range
+from jaxlik.inference.profile.recession import carried_off
+from jaxlik.inference.profile.shape import irregular
+from jaxlik.linalg.arrays import Array, most, some, total
 from jaxlik.searches import follow
 from jaxlik.searches.bounds import Box
-from jaxlik.status import End
+from jaxlik.status import End, Status
 
-SURVEYED_UP_TO = 20  # parameters
+_ONWARD = 0.3  # the first step from another branch, as a share of its distance from the estimate
+_BEYOND = 1e-3  # of the same distance: how far past an end a point must lie to count
+_FURTHER = 0.02  # and how far past a stop to look; test_a_bounded_target_is_never_open...
+_MOST_STOPS = 2
+_MOST_BRANCHES = 8  # that one end moves through
 
 
 class Ends(NamedTuple):
@@ -38,72 +46,27 @@ class Ends(NamedTuple):
     better: Better
 
 
-class _Searched(NamedTuple):
-    ending: Ending
-    t: Array
-    stderr: Array
-
-
 def find_ends(lanes: Lanes, box: Box, fit: Estimate, targets: np.ndarray, quantile: float) -> Ends:
     """For each data set in `lanes`, where √W = `quantile` on each side of each of the `targets` (indices)."""
-    runner, size = lanes.runner, len(fit.x)
-    others = np.array(sorted({*range(size if size <= SURVEYED_UP_TO else 0)} - {*targets.tolist()}), int)
-
-    def checked(lanes: Lanes, box: Box, fit: Estimate, found: _Searched | None) -> Ends:
-        """With the ends of the other parameters as witnesses too."""
-        if found is None:
-            found = _search(lanes, box, fit, np.concatenate([targets, others]), quantile)
-        elif others.size:
-            more = _search(lanes, box, fit, others, quantile)
-            found = jax.tree.map(lambda *parts: np.concatenate(parts), found, more)
-        asked = jax.tree.map(lambda a: a[: 2 * len(targets)], found)
-        witnesses = gather_witnesses(lanes, fit, found.ending)
-        if size <= SURVEYED_UP_TO:
-            witnesses = with_scouts(lanes, box, fit, np.repeat(targets, 2), asked.ending, found.ending, witnesses)
-        heard = lanes.xp.repeat(targets_at(lanes, witnesses.x, targets[:, None]).swapaxes(0, 1), 2, axis=0)
-        each, index, side, (boxes, fits, witnesses) = _end_lanes(lanes, targets, (box, fit, witnesses))
-        course = course_of(fits, index, side, lanes.xp.full(1, quantile))
-        ending, disconnected = lanes.fold(
-            challenge(each, boxes, course, *lanes.unfold((asked.t, asked.ending, heard)), witnesses)
-        )
-        return _gather(lanes, asked._replace(ending=ending), found.ending, disconnected)
-
-    fit = ready_for(lanes, box, fit, 2 * len(targets))
-    if not runner.matrix_free and (runner.small or runner.traced):
-        return checked(lanes, box, fit, None)
-    found = _search(lanes, box, fit, targets, quantile)
-    ratio = abs(found.ending.value - found.t) / (quantile * found.stderr)
-    rough = some(((ratio < 0.5) & (found.ending.status == End.FOUND)) | (ratio > 2))
-    rough = rough | (fit.usable & some((np.repeat(targets, 2)[:, None] >= size) & (found.ending.status != End.FOUND)))
-    rough = rough | (fit.rival is not None and fit.rival.f < np.inf)
-    plain = _gather(lanes, found, found.ending, np.zeros(found.t.shape, bool))
-    return plain if runner.matrix_free else lanes.only(rough, checked, (box, fit, found), plain)
-
-
-def survey(lanes: Lanes, box: Box, fit: Estimate, quantile: float) -> Ending:
-    """The ends of every parameter, (2p, lanes): far-flung points inside the threshold."""
-    if lanes.runner.traced:
-        return _search(lanes, box, fit, np.arange(len(fit.x)), quantile).ending
-    # The lanes of one data set share its fit, and a root-finder comes back to it at every reading.
-    sets, leader, group = np.unique(lanes.sets, return_index=True, return_inverse=True)
-    box, fit = take((box, fit), leader)
-    search = partial(_search, Lanes(lanes.runner, sets), box, fit, np.arange(len(fit.x)), quantile)
-    found = lanes.runner.recall("survey", (sets, box, fit.point, np.array(quantile)), search)
-    return Ending(*(array[..., group] for array in found.ending))
-
-
-def no_better(lanes: Lanes, fit: Estimate) -> Better:
-    return Better(lanes.full(fit.point), lanes.full(np.inf))
-
-
-def best_of(lanes: Lanes, x: Array, f: Array, beats: Array) -> Better:
-    """Of candidates on the first axis."""
-    f = lanes.xp.where(beats, f, lanes.xp.inf)
-    return Better(pick(x, f.argmin(axis=0)), least(f))
-
-
-def course_of(fit: Estimate, index: Array, side: Array, quantile: Array) -> Course:
-    return Course(index, side, quantile, fit.f, fit.beaten_below, fit.noise)
+    xp, fit = lanes.xp, ready_for(lanes, box, fit, 2 * len(targets))
+    ending, t, stderr = _fast_ends(lanes, box, fit, targets, quantile)
+    declined = fit.usable & some((ending.status == End.FAILED) & ~xp.isnan(t))
+    ending, disconnected, better = lanes.only(
+        declined | irregular(lanes, box, fit, targets[:, None]),
+        partial(_careful_ends, targets, quantile),
+        (box, fit, ending),
+        (ending, xp.zeros(t.shape, bool), no_better(lanes, fit)),
+        searches=2 * len(targets) * searches_in_pool(fit),
+    )
+    # Ends measured from a lesser maximum mean nothing.
+    status = xp.where(better.f < xp.inf, End.FAILED, ending.status)
+    value = xp.where(status == End.FAILED, xp.nan, ending.value)
+    value, status, disconnected, x, slope = (
+        array.reshape(-1, 2, *array.shape[1:]) for array in (value, status, disconnected, ending.x, ending.slope)
+    )
+    return Ends(
+        t[::2], stderr[::2], value, status, disconnected.any(axis=1), x, slope, total(ending.evaluations), better
+    )
 
 
 def _end_lanes(lanes: Lanes, targets: np.ndarray, tree: tuple) -> tuple[Lanes, Array, Array, tuple]:
@@ -112,66 +75,120 @@ def _end_lanes(lanes: Lanes, targets: np.ndarray, tree: tuple) -> tuple[Lanes, A
     return each, index, each.full(np.tile([-1.0, 1.0], len(each) // 2)), tree
 
 
-def _search(lanes: Lanes, box: Box, fit: Estimate, targets: np.ndarray, quantile: float) -> _Searched:
-    """Each end on its own; arrays are (2m, ..., lanes)."""
+def _fast_ends(
+    lanes: Lanes, box: Box, fit: Estimate, targets: np.ndarray, quantile: float
+) -> tuple[Ending, Array, Array]:
+    """`FAILED` where a careful search must decide; and each target with its standard error. All are (2m, ..., lanes)."""
     each, index, side, (box, fit) = _end_lanes(lanes, targets, (box, fit))
     xp, line = lanes.xp, tangent(each, fit, index[None])
     t, stderr = line.t[0], spread_in(each, fit, line.gradient[0], 1 / line.precision[0, 0]).stderr
     low, high = target_range(box, index)
     bound = xp.where(side > 0, high, low)
 
-    status = xp.where(fit.usable & (t == bound), End.AT_BOUND, End.FAILED)
-    status = xp.where((status == End.AT_BOUND) & xp.isinf(t), End.OPEN, status)
-    ending = Ending(xp.where(status == End.FAILED, xp.nan, bound), status, fit.point, fit.f, 0 * side, 0 * side)
-    ending = Ending(*map(each.full, ending))
     wanted = fit.usable & (t != bound) & xp.isfinite(t)
+    receding = wanted & some(fit.recession != 0) & xp.isnan(stderr) & xp.isinf(bound)
+    there = each.only(receding, carried_off, (fit, index, side), fit.usable & (t == bound))
+    status = xp.where(there, xp.where(xp.isinf(bound), End.OPEN, End.AT_BOUND), End.FAILED)
+    ending = Ending(*map(each.full, (xp.where(there, bound, xp.nan), status, fit.point, fit.f, 0 * side, 0 * side)))
 
-    def quickly(lanes: Lanes, box: Box, fit: Estimate, line: Tangent, step: Array, bound: Array) -> Ending:
+    def search(lanes: Lanes, box: Box, fit: Estimate, line: Tangent, step: Array, bound: Array) -> Ending:
         t = line.t[0]
         ray = follow.Ray(step[None], xp.full(1, quantile), (bound - t) / step)
-        end = reach(lanes, box, fit, line, line.t, ray)
+        end = follow_profile(lanes, box, fit, line, line.t, ray)
         limited = end.along == ray.limit
         near = ((end.along < FAR) & (limited | (end.along > 1 / FAR))) | ~xp.isfinite(line.precision[0, 0])
         fits = near & (~limited | (quantile**2 > 2 * (end.f - fit.f)))
-        good = end.success & fits & (end.slope[0] * step > 0) & (fit.noise < 1e-4)
+        good = end.success & fits & (end.slope[0] * step > 0) & (fit.noise < MOST_NOISE)
         status = xp.where(good, xp.where(limited, End.AT_BOUND, End.FOUND), End.FAILED)
         value = xp.where(good, xp.where(limited, bound, t + end.along * step), xp.nan)
-        return Ending(value, status, end.x, end.f, end.slope[0], end.evaluations)
-
-    def carefully(lanes: Lanes, box: Box, fit: Estimate, line: Tangent, side: Array, used: Array) -> Ending:
-        course = course_of(fit, line.index[0], side, xp.full(1, quantile))
-        step = quantile * natural_scale(lanes, fit, line.t[0], line.gradient[0])
-        ending = walk(lanes, box, course, at_maximum(lanes, fit, line.t), step, lanes.full(xp.inf))
-        return ending._replace(evaluations=ending.evaluations + used)
+        return Ending(value, status, end.x, xp.where(good, end.f, fit.f), end.slope[0], end.evaluations)
 
     simple, held = wanted & fit.regular & fit.dense, some(fit.side != 0) & xp.isnan(stderr)
     scale = each.only(simple & held, natural_scale, (fit, t, line.gradient[0]), stderr)
-    ending = each.only(simple & (scale > 0), quickly, (box, fit, line, side * quantile * scale, bound), ending)
-    adrift = wanted & some(fit.recession != 0) & xp.isnan(stderr) & xp.isinf(bound)
-    endless = each.only(adrift, is_open, (fit, index, side), each.full(False))
-    ending = ending._replace(
-        value=xp.where(endless, bound, ending.value), status=xp.where(endless, End.OPEN, ending.status)
-    )
-    ending = each.only(
-        wanted & (ending.status == End.FAILED), carefully, (box, fit, line, side, ending.evaluations), ending
-    )
-    return lanes.fold(_Searched(ending, t, each.full(stderr)))
+    ending = each.only(simple & (scale > 0), search, (box, fit, line, side * quantile * scale, bound), ending)
+    return lanes.fold((ending, t, each.full(stderr)))
 
 
-def _gather(lanes: Lanes, found: _Searched, seen: Ending, disconnected: Array) -> Ends:
-    xp, ending = lanes.xp, found.ending
-    x, f, status = (
-        xp.concatenate(pair) for pair in ((ending.x, seen.x), (ending.f, seen.f), (ending.status, seen.status))
-    )
-    better = best_of(lanes, x, f, status == BETTER)
-    # Ends measured from a lesser maximum mean nothing.
-    status = xp.where(better.f < xp.inf, End.FAILED, ending.status)
-    value = xp.where(status == End.FAILED, xp.nan, ending.value)
+def _careful_ends(
+    targets: np.ndarray, quantile: float, lanes: Lanes, box: Box, fit: Estimate, ending: Ending
+) -> tuple[Ending, Array, Better]:
+    xp, pool = lanes.xp, pool_of(lanes, box, fit)
+    each, index, side, (boxes, fits, pools) = _end_lanes(lanes, targets, (box, fit, pool))
+    t, gradient = each.targets(fits.x, index[None])
+    step = quantile * natural_scale(each, fits, t[0], xp.where(xp.isfinite(gradient[0]), gradient[0], 1.0))
+    course, start = Course.of(fits, index, side, xp.full(1, quantile)), ProfilePoint.at(each, fits.point, t, fits.f)
+    inputs = boxes, course, pools, t[0], start, step, each.full(xp.inf), lanes.unfold(ending)
+    ending, disconnected = lanes.fold(end_on_best_branch(each, *inputs))
+    return ending, disconnected, best(pool.better, best_of(lanes, ending.x, ending.f, ending.f < fit.beaten_below))
 
-    def paired(array: Array) -> Array:
-        return array.reshape(-1, 2, *array.shape[1:])
 
-    return Ends(
-        found.t[::2], found.stderr[::2], paired(value), paired(status), some(paired(disconnected).swapaxes(0, 1)),
-        paired(ending.x), paired(ending.slope), total(ending.evaluations), better,
-    )  # fmt: skip
+class _State(NamedTuple):
+    ending: Ending
+    start: ProfilePoint  # from which to go on; f is ∞ if there is no need
+    step: Array
+    outer: Array
+    branches: Array
+    done: Array
+
+
+def end_on_best_branch(
+    lanes: Lanes,
+    box: Box,
+    course: Course,
+    pool: Pool,
+    estimate: Array,
+    start: ProfilePoint,
+    step: Array,
+    outer: Array,
+    ending: Ending,
+) -> tuple[Ending, Array]:
+    """The end, and whether the pool shows another piece of the region beyond it.
+
+    Where the `ending` that is known has failed, this begins as `follow_to_end` does.
+    """
+    xp, side = lanes.xp, course.side
+    t = lanes.targets_at(xp.concatenate([lanes.full(start.x)[None], lanes.full(pool.x)]), course.index[None])[:, 0]
+    inside = (xp.vstack([start.f, lanes.full(pool.f)]) < course.threshold) & xp.isfinite(t)
+    farthest = side * most(xp.where(inside, side * t, -xp.inf))
+    estimate = xp.where(xp.isfinite(estimate), estimate, 0.0)
+
+    pending = (ending.status == End.FAILED) & xp.isfinite(start.t[0])
+    start = start._replace(f=xp.where(pending, start.f, xp.inf))
+    state = _State(ending, start, step, outer, lanes.full(0), pool.better.f < xp.inf)
+    ending = lanes.iterate(_next_branch, (box, course, pool, estimate, farthest), state).ending
+    return ending, (ending.status == End.FOUND) & _passes(farthest, side, ending.value, estimate)
+
+
+def _passes(t: Array, side: Array, value: Array, estimate: Array) -> Array:
+    return side * (t - value) > _BEYOND * abs(t - estimate)
+
+
+def _next_branch(
+    lanes: Lanes, box: Box, course: Course, pool: Pool, estimate: Array, farthest: Array, state: _State
+) -> _State:
+    xp, side, moving = lanes.xp, course.side, state.start.f < np.inf
+    ending = lanes.only(moving, follow_to_end, (box, course, state.start, state.step, state.outer), state.ending)
+    ending = ending._replace(evaluations=state.ending.evaluations + xp.where(moving, ending.evaluations, 0.0))
+    if not len(pool.f):
+        return state._replace(ending=ending, done=lanes.full(True))
+
+    # That a search could get no further is a local claim too, so the pool is asked for a point a little beyond.
+    found, last = ending.status == End.FOUND, lanes.targets(ending.x, course.index[None], order=0)[0][0]
+    stopped = (ending.status == End.FAILED) | ((ending.status == End.AT_BOUND) & (course.index >= len(ending.x)))
+    stopped = stopped & ~(ending.f < course.beaten_below) & (state.branches < _MOST_STOPS)
+    beyond = xp.fmax(side * farthest, side * last + _FURTHER * abs(last - estimate))
+    goal = xp.where(found, ending.value, side * beyond)
+    aim = Aim(course.index[None], goal[None], abs(goal - estimate)[None] / course.quantile)
+    known = ProfilePoint.at(lanes, ending.x, aim.goal, course.threshold)
+    known = known._replace(slope=ending.slope[None], status=xp.where(found, Status.OK, Status.NOT_CONVERGED))
+    wanted = (found | stopped) & (aim.scale[0] > 0) & (aim.scale[0] < xp.inf)
+    start, f = lanes.only(wanted, best_branch, (box, pool, aim, known), (known, lanes.full(xp.inf)))
+    onward = xp.where(found, f < course.threshold - DISTINCT, _passes(start.t[0], side, last, estimate))
+    onward = onward & (start.f < course.threshold)
+
+    spent = onward & (state.branches >= _MOST_BRANCHES)
+    status, evaluations = xp.where(spent, End.FAILED, ending.status), ending.evaluations + start.evaluations
+    step = xp.minimum((course.threshold - start.f) / abs(start.slope[0]), _ONWARD * abs(start.t[0] - estimate))
+    start = start._replace(f=xp.where(onward, start.f, xp.inf))
+    ending = ending._replace(status=status, evaluations=evaluations)
+    return _State(ending, start, step, lanes.full(xp.inf), state.branches + 1, ~onward | spent)

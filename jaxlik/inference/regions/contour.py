@@ -1,25 +1,27 @@
 """The edge of the joint confidence region of two targets: along rays where it is nearly an ellipse."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from jaxlik.engine.lanes import Lanes
-from jaxlik.inference.fit.estimate import Estimate, spread
+from jaxlik.inference.fit.estimate import Better, Estimate, spread
 from jaxlik.inference.fit.matrix_free import densified
-from jaxlik.inference.profile.ends import Better, Ends, best_of, find_ends, no_better
-from jaxlik.inference.profile.points import scales
-from jaxlik.inference.profile.reach import Tangent, reach, tangent
-from jaxlik.inference.profile.springs import target_range
-from jaxlik.inference.profile.walk import BETTER
-from jaxlik.inference.regions.nearest import WALL, Nearest, Region, at_rest
+from jaxlik.inference.profile.better import best_of, no_better
+from jaxlik.inference.profile.branches import best_branch, pool_of, searches_in_pool
+from jaxlik.inference.profile.ends import Ends, find_ends
+from jaxlik.inference.profile.fast import follow_profile
+from jaxlik.inference.profile.hold import Aim, ProfilePoint
+from jaxlik.inference.profile.quadratic import Tangent, scales, tangent, target_range
+from jaxlik.inference.profile.shape import irregular
+from jaxlik.inference.regions.nearest import BETTER, WALL, Nearest, Region
 from jaxlik.inference.regions.outline import RADIUS, outline, outside_window
-from jaxlik.linalg.arrays import Array, choose, dot, every, least, norm, pick, some, times, total
+from jaxlik.linalg.arrays import Array, choose, dot, every, least, pick, some, times, total
 from jaxlik.searches.bounds import Box
 from jaxlik.searches.follow import Ray
 from jaxlik.status import End
 
+_BEATEN = 1e-2  # in f, by another branch
 _SIDES = np.array([[-1.0], [1.0]])
 
 
@@ -49,7 +51,8 @@ def find_contour(lanes: Lanes, box: Box, fit: Estimate, targets: np.ndarray, cri
         ends = find_ends(lanes, box, fit, targets, quantile)
         disconnected, evaluations = some(ends.disconnected), edge.evaluations + ends.evaluations
         edge = edge._replace(disconnected=disconnected, evaluations=evaluations, better=ends.better)
-        wanted = ~_spans(edge.t, ends.value, count) & (ends.better.f == np.inf)
+        beaten = _beaten(lanes, box, fit, line, edge.x, edge.t, edge.f, edge.status == End.FOUND)[1]
+        wanted = (some(beaten) | ~_spans(edge.t, ends.value, count)) & (ends.better.f == np.inf)
         return lanes.only(wanted, carefully, (box, fit, line, ends, edge), edge)
 
     def carefully(lanes: Lanes, box: Box, fit: Estimate, line: Tangent, ends: Ends, edge: Edge) -> Edge:
@@ -59,7 +62,9 @@ def find_contour(lanes: Lanes, box: Box, fit: Estimate, targets: np.ndarray, cri
     moving = every(np.stack([spread(fit, row).stderr > 0 for row in line.gradient]))
     elliptic = fit.regular & (fit.noise < 1e-4) & moving & (ab**2 < (1 - 1e-10) * aa * bb)
     edge = lanes.only(elliptic, quickly, (box, fit, line, edge), edge)
-    doubted = fit.usable & ~some(np.isnan(line.t)) & (some(edge.status != End.FOUND) | lanes.runner.small)
+    doubted = (
+        fit.usable & ~some(np.isnan(line.t)) & (some(edge.status != End.FOUND) | irregular(lanes, box, fit, line.index))
+    )
     return lanes.only(doubted, checked, (box, fit, line, edge), edge)
 
 
@@ -86,7 +91,7 @@ def _along_rays(lanes: Lanes, box: Box, fit: Estimate, line: Tangent, edge: Edge
     each, (box, fit, line) = lanes.fan_out(count, (box, fit, line))
     room = within_range(box, line.index, np.where(step > 0, np.inf, -np.inf)) - line.t
     limit = least(np.where(step != 0, room / step, np.inf))
-    end = reach(each, box, fit, line, line.t, Ray(step, np.full(1, quantile), limit))
+    end = follow_profile(each, box, fit, line, line.t, Ray(step, np.full(1, quantile), limit))
 
     # A ray that meets the edge obliquely, or far from Wald's, may have passed a part that it cannot see.
     (aa, ab), (_, bb) = line.precision
@@ -120,15 +125,19 @@ def _by_outline(lanes: Lanes, box: Box, fit: Estimate, line: Tangent, ends: Ends
     may_branch = (box.lower < box.upper).sum(axis=0).max() > 2 or (line.index >= len(fit.x)).any()
 
     def attempt(
-        lanes: Lanes, box: Box, region: Region, start: Nearest, normal: Array, x: Array, t: Array, rivals: Array
-    ) -> Nearest:
-        points = outline(lanes, box, region, start, normal, rivals, count)
-        return _confirmed(lanes, box, region, x, t, points) if may_branch else points
+        lanes: Lanes, fit: Estimate, line: Tangent, box: Box, region: Region, *rest: Any
+    ) -> tuple[Nearest, Array]:
+        """Also a start for another attempt, on the branch that beat this one."""
+        points = outline(lanes, box, region, *rest, count)
+        found = (points.status == End.FOUND) & (outside_window(region, points.t) == 0).all(axis=1)
+        x, beaten = _beaten(lanes, box, fit, line, points.x, points.t, points.f, found)
+        return points._replace(status=np.where(beaten, End.FAILED, points.status)), pick(x, beaten.argmax(axis=0))
 
-    inputs = box, region, start, normal, witnesses, seen
-    points = attempt(lanes, *inputs, witnesses[:0])
+    inputs = fit, line, box, region, start, normal
+    points, other = attempt(lanes, *inputs, witnesses[:0])
     doubted = (some(points.status == End.FAILED) | ~_spans(points.t, reached, count)) & ~some(points.status == BETTER)
-    again = lanes.only(doubted & may_branch, attempt, (*inputs, witnesses), points)
+    rivals = np.concatenate([witnesses, other[None]])
+    again = lanes.only(doubted & may_branch, attempt, (*inputs, rivals), (points, other))[0]
     points = again._replace(evaluations=again.evaluations + np.where(doubted & may_branch, points.evaluations, 0))
 
     beyond = outside_window(region, points.t)
@@ -170,22 +179,12 @@ def _first_contact(lanes: Lanes, ends: Ends, region: Region, frame: Array, x: Ar
     return Nearest(x, x, t, zero, stiffness, zero > 0, status, zero), normal
 
 
-def _confirmed(lanes: Lanes, box: Box, region: Region, x: Array, t: Array, points: Nearest) -> Nearest:
-    """Fails the points at which the nuisance parameters do better from the maximum, or from the nearest end."""
-    each, (box, region, x, t) = lanes.fan_out(len(points.f), (box, region, x, t))
-    points = lanes.unfold(points)
-    distances = np.stack([np.nan_to_num(norm((end - points.t) / region.size), nan=np.inf) for end in t[:4]])
-    starts = np.stack([each.full(x[4]), pick(each.full(x), distances.argmin(axis=0))])
-
-    def challenge(lanes: Lanes, box: Box, region: Region, starts: Array, points: Nearest) -> Nearest:
-        each, (box, region, point) = lanes.fan_out(len(starts), (box, region, points))
-        stiffness = 1e3 * point.stiffness
-        rest = at_rest(each, box, region, point.t, stiffness, lanes.unfold(starts))
-        # On the same branch, f is lower there by only about force × stretch.
-        beaten = rest.f + 2 * stiffness * total(((rest.t - point.t) / region.size) ** 2) < point.f - 1e-3
-        beaten, evaluations = lanes.fold((beaten, rest.evaluations))
-        status = np.where(some(beaten), End.FAILED, points.status)
-        return points._replace(status=status, evaluations=points.evaluations + total(evaluations))
-
-    points = each.only(points.status == End.FOUND, challenge, (box, region, starts, points), points)
-    return lanes.fold(jax.tree.map(each.full, points))
+def _beaten(
+    lanes: Lanes, box: Box, fit: Estimate, line: Tangent, x: Array, t: Array, f: Array, wanted: Array
+) -> tuple[Array, Array]:
+    """For points on the first axis, the best that the pool of branches leads to, and whether that is better."""
+    each, given = lanes.fan_out(len(f), (box, pool_of(lanes, box, fit), line.index, scales(lanes, fit, line)))
+    (box, pool, index, scale), known = given, ProfilePoint.at(each, *lanes.unfold((x, t, f)))
+    inputs, otherwise = (box, pool, Aim(index, known.t, scale), known), (known, known.f)
+    best, lowest = lanes.fold(each.only(lanes.unfold(wanted), best_branch, inputs, otherwise, searches_in_pool(fit)))
+    return best.x, lowest < f - _BEATEN

@@ -12,7 +12,6 @@ import numpy as np
 
 from jaxlik.engine.lanes import Lanes
 from jaxlik.inference.fit.maximum import careful
-from jaxlik.inference.profile.walk import BETTER
 from jaxlik.linalg.arrays import Array, choose, dot, namespace, norm, outer, pick, some, times, total
 from jaxlik.searches import maximise
 from jaxlik.searches.bounds import Box
@@ -24,6 +23,7 @@ WALL = 0.1  # how far past its window an open region reaches, in units of its si
 _IRRESISTIBLE = 1e7  # a force, in log-likelihood per size, that only the edge of the range withstands
 _ROUNDS = 30
 _SEARCHING = -1
+BETTER = 4  # in place of an `End`: the search met a better maximum
 
 
 class Region(NamedTuple):

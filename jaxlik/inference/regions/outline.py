@@ -10,8 +10,7 @@ import jax
 import numpy as np
 
 from jaxlik.engine.lanes import Lanes
-from jaxlik.inference.profile.walk import BETTER
-from jaxlik.inference.regions.nearest import Nearest, Region, nearest
+from jaxlik.inference.regions.nearest import BETTER, Nearest, Region, nearest
 from jaxlik.linalg.arrays import Array, choose, dot, norm, some
 from jaxlik.searches.bounds import Box
 from jaxlik.status import End

@@ -5,15 +5,12 @@ import numpy as np
 from jaxlik.engine.lanes import Lanes
 from jaxlik.inference.fit.estimate import Estimate
 from jaxlik.inference.fit.matrix_free import ready_for
-from jaxlik.inference.fit.maximum import careful
 from jaxlik.inference.profile.ends import find_ends
-from jaxlik.inference.profile.points import Points, find_points, scales
-from jaxlik.inference.profile.reach import Tangent, tangent
-from jaxlik.inference.profile.springs import ProfilePoint, pull
+from jaxlik.inference.profile.points import Points, find_points
+from jaxlik.inference.profile.quadratic import tangent
 from jaxlik.inference.regions.contour import extent, within_range
-from jaxlik.linalg.arrays import Array, norm
+from jaxlik.linalg.arrays import Array
 from jaxlik.searches.bounds import Box
-from jaxlik.status import Status
 
 GRID_POINTS = 41
 _ROOT = 2.448  # √W on the edge of the 95% region
@@ -37,23 +34,4 @@ def pairs(xp: Array, grid_a: Array, grid_b: Array) -> Array:
 def find_surface(lanes: Lanes, box: Box, fit: Estimate, goals: Array, targets: np.ndarray) -> Points:
     """As `find_points`; but a pair of values that two functions cannot take together has f = ∞."""
     fit = ready_for(lanes, box, fit, len(goals))
-    found = find_points(lanes, box, fit, targets[:, None], goals)
-    if (targets < len(fit.x)).all():
-        return found
-    each, (box, fit, line) = lanes.fan_out(len(goals), (box, fit, tangent(lanes, fit, targets[:, None])))
-    point = lanes.unfold(found.point)
-    failed = fit.usable & (point.status == Status.NOT_CONVERGED)
-    return found._replace(point=lanes.fold(each.only(failed, _out_of_reach, (box, fit, line, point), point)))
-
-
-def _out_of_reach(lanes: Lanes, box: Box, fit: Estimate, line: Tangent, point: ProfilePoint) -> ProfilePoint:
-    """Stiffer springs close the gap to a goal, unless it is impossible."""
-    xp, scale, x = lanes.xp, scales(lanes, fit, line), fit.point
-    gaps: list[Array] = []
-    for give in (1e-2, 1e-3, 1e-4):
-        rest = pull(careful(lanes), box, line.index, x, point.t, give * scale, 0 * scale)
-        x, gaps = rest.x, [*gaps, norm((point.t - rest.t) / scale)]
-    impossible = (gaps[-1] > 0.5 * gaps[-2]) & (gaps[-1] > 1e-6) & xp.isfinite(rest.f)
-    return point._replace(
-        f=xp.where(impossible, xp.inf, point.f), status=xp.where(impossible, Status.AT_BOUND, point.status)
-    )
+    return find_points(lanes, box, fit, targets[:, None], goals)

@@ -1,48 +1,23 @@
-"""Fill the fast profile search from a fit."""
-
-from functools import partial
-from typing import NamedTuple
+"""The fast path to a point of a profile, or to an end: `searches/follow.py`, started from the quadratic model."""
 
 import numpy as np
 
 from jaxlik.engine.lanes import Lanes
 from jaxlik.inference.fit.estimate import Estimate
-from jaxlik.inference.fit.matrix_free import covariance_times
-from jaxlik.inference.profile.faces import predict_face
-from jaxlik.linalg.arrays import Array, diagonal, dot, every, generic_direction, least, namespace, some, times, total
-from jaxlik.linalg.dense import invert, sweep
+from jaxlik.inference.profile.active_set import predict_face
+from jaxlik.inference.profile.quadratic import Tangent
+from jaxlik.linalg.arrays import Array, diagonal, every, generic_direction, least, namespace, some, total
+from jaxlik.linalg.dense import invert
 from jaxlik.searches import follow
 from jaxlik.searches.bounds import Box
 
 FAR = 3  # so many times farther or nearer than the quadratic model says, a path may have jumped a ridge
-_RESTARTS = 4
+MOST_NOISE = 1e-4  # in f at the maximum
+_RESTARTS = 4  # as the active set changes
+_SHORT_OF_BOUND = 0.8  # of the way, for a start
+_MARGIN = 0.1  # of the width of the box, at most
+_SLACK = 1e-3  # in W
 _NUDGE = 0.03  # in conditional standard errors
-
-
-class Tangent(NamedTuple):
-    """The quadratic model's profile: x = x̂ + Σ moves[k]·(t − t̂)[k], and W = (t − t̂)ᵀ·precision·(t − t̂)."""
-
-    index: Array  # (k, lanes)
-    t: Array  # t̂
-    gradient: Array  # (k, p, lanes)
-    moves: Array  # (k, p, lanes)
-    precision: Array  # (k, k, lanes)
-
-    def wald(self, goal: Array) -> Array:
-        return dot(goal - self.t, times(self.precision, goal - self.t))
-
-
-def tangent(lanes: Lanes, fit: Estimate, index: Array) -> Tangent:
-    xp = lanes.xp
-    t, gradient = lanes.targets(fit.x, index)
-    # At a bound a target may be finite only in the limit.
-    gradient = xp.where(xp.isfinite(gradient) | (fit.side == 0), gradient, 1.0)
-    solve = partial(times, fit.covariance) if fit.dense else partial(covariance_times, lanes, fit)
-    images = xp.stack([solve(row) for row in gradient])
-    variance = xp.stack([times(gradient, image) for image in images])
-    precision = 1 / variance if len(index) == 1 else sweep(variance, t == t).matrix
-    moves = xp.stack([total(images * row[:, None]) for row in precision])
-    return Tangent(lanes.full(index), t, gradient, moves, precision)
 
 
 def jitter(fit: Estimate) -> Array:
@@ -52,7 +27,7 @@ def jitter(fit: Estimate) -> Array:
     return _NUDGE / size**0.5 * conditional * generic_direction(size)
 
 
-def reach(
+def follow_profile(
     lanes: Lanes,
     box: Box,
     fit: Estimate,
@@ -63,16 +38,15 @@ def reach(
 ) -> follow.Reached:
     """The profile at `goal`, or where a ray from there meets the threshold. The fit must be regular.
 
-    A target that a bound holds has no tangent; `reach` itself then checks how far the search has strayed.
+    A target that a bound holds has no tangent; `follow_profile` itself then checks how far the search has strayed.
     """
     xp = lanes.xp
     if start is None:
         shift = goal - line.t if ray is None else xp.minimum(ray.limit, 1.0) * ray.direction
         move = total(line.moves * shift[:, None]) + jitter(fit)
         room = xp.where(move > 0, box.upper - fit.point, box.lower - fit.point)
-        start = fit.point + move * xp.minimum(1.0, least(xp.where(move != 0, 0.8 * room / move, 1.0)))
-    precise = lanes.runner.small or lanes.runner.traced
-    tolerance = xp.full(1, 1e-15 if precise else follow.ROUGH_ENOUGH)
+        start = fit.point + move * xp.minimum(1.0, least(xp.where(move != 0, _SHORT_OF_BOUND * room / move, 1.0)))
+    tolerance = xp.full(1, follow.EXACT if lanes.precise else follow.ROUGH_ENOUGH)
     task = follow.Task(
         start, *box, fit.point, fit.f, fit.inverse, fit.side, line.index, line.gradient, goal, tolerance, ray
     )
@@ -105,13 +79,13 @@ def _on_another_face(
 
 def _off_bounds(fit: Estimate, task: follow.Task) -> follow.Task:
     """Start what a bound has let go a little way inside. A standard deviation has no slope at 0, even on a saddle."""
-    margin = np.fmin(_NUDGE / np.sqrt(fit.curvature), 0.1 * (task.upper - task.lower))
+    margin = np.fmin(_NUDGE / np.sqrt(fit.curvature), _MARGIN * (task.upper - task.lower))
     margin = np.where((task.side == 0) & np.isfinite(margin), margin, 0.0)
     return task._replace(start=np.clip(task.start, task.lower + margin, task.upper - margin))
 
 
 def near_quadratic(W: Array, predicted: Array) -> Array:
-    return (FAR**2 * predicted + 1e-3 > W) & (predicted / FAR**2 - 1e-3 < W)
+    return (FAR**2 * predicted + _SLACK > W) & (predicted / FAR**2 - _SLACK < W)
 
 
 def _with_other_bounds(lanes: Lanes, fit: Estimate, task: follow.Task, before: follow.Reached) -> follow.Reached:

@@ -1,0 +1,221 @@
+"""The pool of branches: points spread over the likely region of one fit, from which every question starts again.
+
+A profile that is followed from the maximum stays on one branch of the nuisance parameters, and another may be better
+further out. So each parameter's own profile is traced coarsely, both ways. The nodes, and the maxima that they lead
+to, are the pool. It is a function of the fit alone, so no answer depends on which questions came before.
+"""
+
+import os
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxlik.engine.lanes import Lanes
+from jaxlik.inference.fit.estimate import Better, Estimate
+from jaxlik.inference.fit.maximum import careful
+from jaxlik.inference.fit.noise import rounding_error
+from jaxlik.inference.profile.hold import NOISY, Aim, ProfilePoint
+from jaxlik.inference.profile.quadratic import natural_scale, target_range
+from jaxlik.inference.profile.shape import misfit
+from jaxlik.linalg.arrays import Array, diagonal, namespace, pick, some, total
+from jaxlik.searches.bounds import Box
+from jaxlik.searches.constrained import Multipliers
+from jaxlik.searches.maximise import QUICK, Penalty, State, Stop, Task
+from jaxlik.searches.protocol import Search
+
+E = lambda n, d: type(d)(os.environ.get(n, d))
+DISTINCT = 1e-3  # in f: a branch that is lower by this much is another one
+_NODES = E("NODES", 6)  # on each side
+_NEAR_NODES = E("NEAR", 3)  # of them, those that are spaced by W even if that leaves long gaps on the way to a bound
+_SPACING = E("SPACING", 1.5)  # in √W
+_LEAST_GROWTH, _MOST_GROWTH = 1.3, 3.0  # of the distance, from node to node
+_PROMISING = E("PROM", 4.0)  # in f: a start may be this much less likely than the point that it is to improve on
+_HOPELESS = E("HOPELESS", 8.0)  # in f, above the maximum: a trace that has no two bounds stops here
+_TRACED = 12  # parameters; of more, those that are furthest from quadratic
+_MOST_STARTS = E("STARTS", 48)
+_ROUGH = E("ROUGH", 1e-4)  # the decrement at which these searches stop
+_SPIKE = 1e6  # a curvature this many times the fit's belongs to a component that has collapsed
+
+
+class Pool(NamedTuple):
+    x: Array  # (starts, p, lanes)
+    f: Array  # (starts, lanes); ∞ where there is none
+    curvature: Array  # (p, lanes): the most that a point may have
+    concave: Array  # whether every trace was concave in ℓ
+    better: Better
+
+
+class _Rough(NamedTuple):
+    x: Array
+    f: Array
+    t: Array
+    curvature: Array  # the diagonal of H, without the penalty
+    extreme: Array
+    evaluations: Array
+
+
+def _report(task: Any, state: State) -> _Rough:
+    at, xp = state.at, namespace(state.trial)
+    curvature = abs(diagonal(at.H) - total(task.penalty.stiffness[:, None] * at.a**2))
+    f = xp.where((state.stop == Stop.UNBOUNDED) | (state.stop == Stop.INVALID), xp.inf, at.cost)
+    return _Rough(at.x, f, at.t, curvature, QUICK.report(task, state).extreme, state.evaluations)
+
+
+_ROUGHLY = Search("rough maximum", 2, QUICK.start, QUICK.step, _report, routine=True)
+
+
+def _roughly(lanes: Lanes, box: Box, index: Array, start: Array, penalty: Penalty, sharpest: Array) -> _Rough:
+    """One inner search of `hold`, but quick and to a loose tolerance. Converged or not, its f is the value at its x."""
+    found = lanes.run(_ROUGHLY, Task(start, *box, tolerance=np.full(1, _ROUGH), index=index, penalty=penalty))
+    return found._replace(f=lanes.xp.where(some(found.curvature > sharpest), np.inf, found.f))
+
+
+def searches_in_pool(fit: Estimate) -> int:
+    return 2 * min(len(fit.x), _TRACED) * _NODES
+
+
+def pool_of(lanes: Lanes, box: Box, fit: Estimate) -> Pool:
+    if not fit.dense:
+        point, none = lanes.full(fit.point), lanes.full(np.inf)
+        return Pool(point[None][:0], none[None][:0], point, none > 0, Better(point, none))
+    return lanes.once_for_each_fit("pool", _explore, (box, fit), fit.f)
+
+
+class _Trace(NamedTuple):
+    x: Array  # (nodes, p, lanes)
+    f: Array
+    last: Array  # (p, lanes)
+    distance: Array
+    rise: Array
+    slope: Array  # of f, outward
+    concave: Array
+    nodes: Array
+    done: Array
+
+
+def _explore(lanes: Lanes, box: Box, fit: Estimate) -> Pool:
+    lanes, xp, size = careful(lanes), lanes.xp, len(fit.x)
+    traced = np.arange(size)[:, None] if size <= _TRACED else xp.argsort(-misfit(lanes, box, fit), axis=0)[:_TRACED]
+    each, (boxes, fits) = lanes.fan_out(2 * len(traced), (box, fit))
+    index, side = lanes.unfold((xp.repeat(traced, 2, axis=0), np.tile([[-1.0], [1.0]], (len(traced), 1))))
+    point, zero = each.full(fits.point), each.full(0.0)
+    origin, (low, high) = pick(point, index), target_range(boxes, index)
+    scale = natural_scale(each, fits, origin, (np.arange(size)[:, None] == index) * 1.0)
+    room = xp.where(side > 0, high - origin, origin - low)
+    sharpest = lanes.full(xp.where(fit.regular & (fit.side == 0), _SPIKE * fit.curvature, xp.inf))
+
+    nodes = xp.repeat(point[None], _NODES, axis=0), xp.full((_NODES, len(each)), xp.inf)
+    state = _Trace(*nodes, point, zero, zero, zero, zero == 0, zero, ~(room > 0) | (low == high))
+    inputs = (
+        boxes,
+        index,
+        side,
+        origin,
+        scale,
+        room,
+        high - low < xp.inf,
+        fits.f,
+        lanes.fan_out(len(traced) * 2, sharpest)[1],
+    )
+    trace = lanes.fold(each.iterate(_next_node, inputs, state))
+    x, f = trace.x.reshape(-1, size, len(lanes)), trace.f.reshape(-1, len(lanes))
+    concave = trace.concave.all(axis=0) & (E("CONCAVE", 1) > 0)
+    hills = _hills(lanes, box, fit, x, xp.where(concave, xp.inf, f), sharpest)
+    x, f = xp.concatenate([hills.x, x]), xp.concatenate([hills.f, f])
+    if fit.rival is not None:
+        x, f = (xp.concatenate([lanes.full(one)[None], rest]) for one, rest in zip(fit.rival, (x, f)))
+        concave = concave & (fit.rival.f == xp.inf)
+    order = xp.argsort(f, axis=0)[:_MOST_STARTS]
+    x, f = xp.take_along_axis(x, order[:, None], axis=0), xp.take_along_axis(f, order, axis=0)
+    return _checked(lanes, fit, Pool(x, f, sharpest, concave, Better(x[0], f[0])))
+
+
+def _next_node(
+    lanes: Lanes,
+    box: Box,
+    index: Array,
+    side: Array,
+    origin: Array,
+    scale: Array,
+    room: Array,
+    enclosed: Array,
+    cost: Array,
+    sharpest: Array,
+    trace: _Trace,
+) -> _Trace:
+    """Nodes are evenly spaced in √W; but the last ones, or any that would be further apart, on the way to a bound."""
+    xp, u = lanes.xp, trace.distance
+    growth = xp.clip(1 + _SPACING / xp.sqrt(2 * abs(trace.rise)), _LEAST_GROWTH, _MOST_GROWTH)
+    by_rise, by_room = xp.where(u > 0, growth * u, _SPACING * scale), u + (room - u) / (_NODES - trace.nodes)
+    goal = xp.where((room < xp.inf) & (trace.nodes >= _NEAR_NODES), by_room, xp.minimum(by_rise, by_room))
+    stride = (side * (goal - u))[None]
+    penalty = Multipliers.first(stride, 0 * stride, 0 * stride).penalty((origin + side * goal)[None])
+    found = _roughly(lanes, box, index[None], trace.last, penalty, sharpest)
+
+    rise, reached = found.f - cost, side * (found.t[0] - origin)
+    slope = side * (penalty.stiffness * (penalty.centre - found.t))[0]
+    chord = (rise - trace.rise) / (reached - u)
+    lost, here = ~(rise < xp.inf), np.arange(_NODES)[:, None] == trace.nodes
+    return _Trace(
+        x=xp.where(here[:, None], found.x, trace.x),
+        f=xp.where(here, found.f, trace.f),
+        last=found.x,
+        distance=reached,
+        rise=rise,
+        slope=slope,
+        concave=trace.concave & (trace.slope < chord) & (chord < slope),
+        nodes=trace.nodes + 1,
+        done=lost | (trace.nodes + 1 >= _NODES) | ((rise > _HOPELESS) & ~enclosed),
+    )
+
+
+def _hills(lanes: Lanes, box: Box, fit: Estimate, x: Array, f: Array, sharpest: Array) -> Better:
+    """The other maxima that the nodes lead to, each once; arrays are (nodes, ..., lanes)."""
+    xp, wanted = lanes.xp, f < fit.f + _HOPELESS
+    each, (box, sharpest) = lanes.fan_out(len(f), (box, sharpest))
+
+    def release(lanes: Lanes, box: Box, start: Array, sharpest: Array) -> tuple[Array, Array]:
+        none = np.zeros((1, 1))
+        return _roughly(lanes, box, np.zeros((1, 1), int), start, Penalty(none, none, none), sharpest)[:2]
+
+    start = lanes.unfold(x)
+    x, f = lanes.fold(each.only(lanes.unfold(wanted), release, (box, start, sharpest), (start, each.full(xp.inf))))
+    order = xp.argsort(f, axis=0)
+    x, f = xp.take_along_axis(x, order[:, None], axis=0), xp.take_along_axis(f, order, axis=0)
+    repeated = (xp.diff(f, axis=0, prepend=-xp.inf) < DISTINCT) | (abs(f - fit.f) < DISTINCT)
+    return Better(x, xp.where(repeated, xp.inf, f))
+
+
+def _checked(lanes: Lanes, fit: Estimate, pool: Pool) -> Pool:
+    """With its best point as a better maximum if it is one; and without that point if it only seems so by rounding."""
+    xp, (x, f) = lanes.xp, pool.better
+    beats = f < fit.beaten_below - DISTINCT
+    suspect = _Rough(x, xp.where(beats, f, xp.inf), None, None, beats, None)
+    real = beats & (rounding_error(lanes, suspect) < NOISY)
+    f = xp.where(~real & (pool.f < fit.beaten_below - DISTINCT), xp.inf, pool.f)
+    return pool._replace(f=f, better=Better(x, xp.where(real, pool.better.f, xp.inf)))
+
+
+def best_branch(lanes: Lanes, box: Box, pool: Pool, aim: Aim, known: ProfilePoint) -> tuple[ProfilePoint, Array]:
+    """The best point near the goal that the pool leads to, or that the point `known` does; and from it, f at the goal."""
+    xp, size = lanes.xp, len(known.x)
+    starts = xp.concatenate([lanes.full(known.x)[None], lanes.full(pool.x)])
+    useful = lanes.full(~pool.concave | some(aim.index >= size) | ~known.solved)
+    wanted = useful & xp.concatenate([useful[None], (pool.f < xp.inf) & ~(pool.f > known.f + _PROMISING)])
+    slope = xp.where(known.solved, known.slope, 0.0)
+    penalty = Multipliers.first(0 * slope, xp.minimum(aim.scale, 1 / abs(slope)), slope).penalty(aim.goal)
+    each, inputs = lanes.fan_out(len(starts), (box, aim.index, penalty, pool.curvature))
+
+    def restart(lanes: Lanes, box: Box, index: Array, penalty: Penalty, sharpest: Array, start: Array) -> tuple:
+        found = _roughly(lanes, box, index, start, penalty, sharpest)
+        return found.x, found.t, found.f, found.evaluations
+
+    start = lanes.unfold(starts)
+    nothing = start, each.full(inputs[2].centre), each.full(xp.inf), each.full(0.0)
+    x, t, f, evaluations = lanes.fold(each.only(lanes.unfold(wanted), restart, (*inputs, start), nothing))
+    slope = penalty.stiffness * (penalty.centre - t)
+    # To first order. A search that stopped short of the goal is charged accordingly.
+    at_goal = xp.nan_to_num(f + (slope * (aim.goal - t)).sum(axis=1), nan=xp.inf, posinf=xp.inf)
+    x, t, f, slope = jax.tree.map(lambda array: pick(array, at_goal.argmin(axis=0)), (x, t, f, slope))
+    return ProfilePoint.at(lanes, x, t, f)._replace(slope=slope, evaluations=total(evaluations)), at_goal.min(axis=0)
