@@ -1,33 +1,27 @@
 """Each fitter's answers for a family's data sets, in one form."""
 
-from dataclasses import dataclass
 from functools import partial
 
 import jax
 import numpy as np
 
 import jaxlik as jl
+from benchmarks.awkward.judge import Answer
 from benchmarks.harness import flat, flat_cost
 
 
-@dataclass
-class Answer:
-    """What a fitter vouches for. `statuses` is empty, or an end NaN, where it declines."""
-
-    statuses: tuple[str, ...] = ()  # the true statuses that would bear the fitter out
-    loglik: float = np.nan
-    lower: float = np.nan
-    upper: float = np.nan
-    excuse: str = ""
-
-
-def _answers(fit, target):
-    intervals = fit.confint(target)
+def _answers(first, target):
+    intervals = first.confint(target)
     fit, interval = intervals.fit, intervals[target]  # the better fit, if the search for an end met one
-    columns = map(np.atleast_1d, (fit.status, fit.loglik, interval.lower, interval.upper))
-    for code, *numbers in zip(*columns):
-        status = jl.Status(int(code)).name
-        yield Answer(excuse=status) if status in ("NOT_CONVERGED", "INVALID") else Answer((status,), *numbers)
+    params = {label: np.atleast_1d(values) for label, values in fit.params.items()}
+    columns = first.status, fit.status, interval.disconnected, fit.loglik, interval.lower, interval.upper
+    for index, (first_code, code, disconnected, *numbers) in enumerate(zip(*map(np.atleast_1d, columns))):
+        status, diverged = jl.Status(int(code)).name, jl.Status.DIVERGED in (first_code, code)
+        if status in ("NOT_CONVERGED", "INVALID"):
+            yield Answer(diverged=diverged, excuse=status)
+        else:
+            estimate = {label: values[index] for label, values in params.items()}
+            yield Answer((status,), *numbers, estimate, diverged, bool(disconnected))
 
 
 def _or_declined(fit, target, count):
@@ -44,10 +38,10 @@ def with_jaxlik(family, count, single=False):
     return _or_declined(partial(model.fit_batch, family.batch(count)), family.target, count)
 
 
-def _minuit_answer(family, cost):
+def _minuit_answer(family, cost, start):
     from iminuit import Minuit
 
-    fit = Minuit(lambda vector: float(cost(vector)), flat(family.init), name=sorted(family.init))
+    fit = Minuit(lambda vector: float(cost(vector)), flat(start), name=sorted(start))
     fit.errordef = Minuit.LIKELIHOOD
     fit.limits = [family.limits(label) for label in fit.parameters]
     fit.migrad().hesse()
@@ -60,11 +54,11 @@ def _minuit_answer(family, cost):
     if error.lower_new_min or error.upper_new_min:
         return Answer(excuse="Minos found a better maximum")
     # Minuit only says that a parameter is near a limit, so it is not asked to tell these two apart.
-    return Answer(("OK", "AT_BOUND"), -fit.fval, lower, upper)
+    return Answer(("OK", "AT_BOUND"), -fit.fval, lower, upper, fit.values.to_dict())
 
 
 def with_minuit(family, count):
     with jax.enable_x64(True):
-        cost = jax.jit(flat_cost(family.logpdf, family.init))
+        cost = jax.jit(flat_cost(family.logpdf, family.start(family.data(0))))
         data_sets = (jax.device_put(family.data(index)) for index in range(count))
-        return [_minuit_answer(family, partial(cost, data=data)) for data in data_sets]
+        return [_minuit_answer(family, partial(cost, data=data), family.start(data)) for data in data_sets]

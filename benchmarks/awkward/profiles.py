@@ -7,7 +7,7 @@ nuisance parameter at its best, and whether that is on a bound.
 import numpy as np
 from scipy import special
 
-from benchmarks.awkward.brute import golden_section, maximise
+from benchmarks.awkward.grid import golden_section, maximise
 
 VARIANCES = np.append(0, np.geomspace(1e-6, 1e8, 85))
 

@@ -1,8 +1,4 @@
-"""The model families: how data is drawn, and the model as a user would write it, with a careless start."""
-
-import zlib
-from collections.abc import Callable
-from dataclasses import dataclass, field
+"""Families of one or two parameters whose profile is known exactly, each with a careless start."""
 
 import jax
 import jax.numpy as jnp
@@ -11,42 +7,12 @@ from jax.scipy import special, stats
 from scipy.special import expit
 
 from benchmarks.awkward import profiles
-
-POSITIVE, UNIT = (0, None), (0, 1)
+from benchmarks.awkward.family import POSITIVE, UNIT, Family, log_uniform
 
 _MAGNITUDES = np.geomspace(1e-2, 1e5, 29)
 REAL_GRID = np.concatenate([-_MAGNITUDES[::-1], [0], _MAGNITUDES])
 POSITIVE_GRID = np.append(0, np.geomspace(1e-9, 1e12, 169))
 UNIT_GRID = np.concatenate([[0], expit(np.linspace(-20, 20, 161)), [1]])
-
-
-@dataclass(frozen=True)
-class Family:
-    name: str
-    draw: Callable  # draw(rng) returns one data set, a dictionary of vectors
-    logpdf: Callable
-    init: dict
-    target: str
-    profile: Callable  # from `profiles`
-    grid: np.ndarray  # the target's whole range, fine enough to resolve every peak of the profile
-    bounds: dict = field(default_factory=dict)
-    diverges: Callable = lambda **data: False
-
-    def data(self, index):
-        """Data set `index`, which does not depend on how many are drawn."""
-        drawn = self.draw(np.random.default_rng([zlib.crc32(self.name.encode()), index]))
-        return {name: np.atleast_1d(values).astype(float) for name, values in drawn.items()}
-
-    def batch(self, count):
-        return jax.tree.map(lambda *rows: np.stack(rows), *map(self.data, range(count)))
-
-    def limits(self, label):
-        low, high = self.bounds.get(label, (None, None))
-        return -np.inf if low is None else low, np.inf if high is None else high
-
-
-def _log_uniform(rng, low, high, size=None):
-    return np.exp(rng.uniform(np.log(low), np.log(high), size))
 
 
 def _not_all_zero(draw):
@@ -79,17 +45,17 @@ def _draw_on_off(rng):
 
 
 def _draw_studies(rng):
-    within = _log_uniform(rng, 0.05, 1, 5)
+    within = log_uniform(rng, 0.05, 1, 5)
     return {"effect": rng.normal(0.3, np.sqrt(within + rng.uniform(0, 0.3))), "within": within}
 
 
 def _draw_binomial(rng):
-    trials, rare = rng.integers(1, 60), _log_uniform(rng, 0.003, 0.3)
+    trials, rare = rng.integers(1, 60), log_uniform(rng, 0.003, 0.3)
     return {"successes": rng.binomial(trials, rng.choice([rare, 1 - rare])), "trials": trials}
 
 
 def _draw_near_poisson(rng):
-    mean, size = _log_uniform(rng, 1, 10), _log_uniform(rng, 2, 100)
+    mean, size = log_uniform(rng, 1, 10), log_uniform(rng, 2, 100)
     return _not_all_zero(lambda: rng.negative_binomial(size, size / (size + mean), 12))
 
 
@@ -148,10 +114,10 @@ _RANDOM_EFFECTS = {
     "bounds": {"between": POSITIVE},
 }
 
-_FAMILIES = (
+FAMILIES = (
     Family(
         "normal",
-        draw=lambda rng: {"x": rng.normal(rng.normal(0, 10), _log_uniform(rng, 0.01, 100), 2)},
+        draw=lambda rng: {"x": rng.normal(rng.normal(0, 10), log_uniform(rng, 0.01, 100), 2)},
         logpdf=lambda params, data: stats.norm.logpdf(data["x"], params["mean"], params["sd"]),
         init={"mean": 0.0, "sd": 1.0},
         bounds={"sd": POSITIVE},
@@ -161,7 +127,7 @@ _FAMILIES = (
     ),
     Family(
         "gamma",
-        draw=lambda rng: {"x": rng.gamma(_log_uniform(rng, 0.3, 10), _log_uniform(rng, 0.01, 100), 3)},
+        draw=lambda rng: {"x": rng.gamma(log_uniform(rng, 0.3, 10), log_uniform(rng, 0.01, 100), 3)},
         logpdf=lambda params, data: stats.gamma.logpdf(data["x"], params["shape"], scale=params["scale"]),
         init={"shape": 1.0, "scale": 1.0},
         bounds={"shape": POSITIVE, "scale": POSITIVE},
@@ -171,7 +137,7 @@ _FAMILIES = (
     ),
     Family(
         "weibull",
-        draw=lambda rng: {"x": _log_uniform(rng, 0.1, 100) * rng.weibull(_log_uniform(rng, 0.5, 5), 3)},
+        draw=lambda rng: {"x": log_uniform(rng, 0.1, 100) * rng.weibull(log_uniform(rng, 0.5, 5), 3)},
         logpdf=_weibull,
         init={"shape": 1.0, "scale": 1.0},
         bounds={"shape": POSITIVE, "scale": POSITIVE},
@@ -247,4 +213,3 @@ _FAMILIES = (
         grid=POSITIVE_GRID,
     ),
 )
-FAMILIES = {family.name: family for family in _FAMILIES}
