@@ -18,6 +18,14 @@ from jaxlik.searches.protocol import Derivatives, Search
 
 EXACT = 1e-15  # the tightest tolerance, in units of W
 ROUGH_ENOUGH = 1e-7  # the loosest tolerance, in units of W; the last step then leaves far less
+_NEAREST, _FARTHEST = 0.2, 4.0  # τ
+_LONGEST_STEP = 3.0  # in standard errors
+_SETTLED = 1e-6  # the error, in units of W, from which a multiplier's sign is believed
+_NO_PUSH = 1e-12  # a gradient against a bound, in log-likelihood for a relative move
+_OVER_SHARE, _OVER = 1e-6, 1e-9  # past a bound by more than rounding: of the step, and in standard errors
+_SHORT_OF_BOUND = 0.7  # of the way
+_BLOCKED = 0.3  # the share of a step that a bound allows, below which it is taken to be active
+_MOST_EVALUATIONS = 25
 
 
 class Ray(NamedTuple):
@@ -102,7 +110,7 @@ def _step(task: Task, state: State, found: Derivatives) -> State:
     if task.ray is not None:
         r = xp.sqrt(2 * (f - task.cost))
         wanted = (r * (task.ray.quantile - r) - dot(slope, shift)) / dot(slope, task.ray.direction)
-        along = xp.minimum(xp.clip(wanted, 0.2, 4.0), task.ray.limit)
+        along = xp.minimum(xp.clip(wanted, _NEAREST, _FARTHEST), task.ray.limit)
         shift = shift + along * task.ray.direction
         # Where f is steep a tiny shift is not a tiny error.
         miss = xp.where(along < task.ray.limit, (r - task.ray.quantile) ** 2, 0.0)
@@ -115,17 +123,17 @@ def _step(task: Task, state: State, found: Derivatives) -> State:
     success = finite & ((error < task.tolerance + noise) | stagnant) & (decrement > -ROUGH_ENOUGH)
     # A coordinate held on a bound must still be pushed against it, once the others have all but settled.
     push = -task.side * (found.g - _combine(found.a, slope))
-    loose = (task.side != 0) & ~(push * xp.maximum(abs(x), 1.0) > 1e-12) & finite & (error < 1e-6)
+    loose = (task.side != 0) & ~(push * xp.maximum(abs(x), 1.0) > _NO_PUSH) & finite & (error < _SETTLED)
     sound = ~some(loose) & (f > task.cost - ROUGH_ENOUGH) & xp.isfinite(error)
 
     # Stop short of a bound that is in the way, but land on one that is the goal.
     edge = xp.clip(x + step, task.lower, task.upper)
-    over = abs(x + step - edge) > 1e-6 * abs(step) + 1e-9 * xp.sqrt(abs(diagonal(task.inverse)))
-    share = least(xp.where(over, 0.7 * (edge - x) / step, 1.0))
-    trial = xp.clip(x + xp.minimum(share, 3 / xp.sqrt(abs(error))) * step, task.lower, task.upper)
+    over = abs(x + step - edge) > _OVER_SHARE * abs(step) + _OVER * xp.sqrt(abs(diagonal(task.inverse)))
+    share = least(xp.where(over, _SHORT_OF_BOUND * (edge - x) / step, 1.0))
+    trial = xp.clip(x + xp.minimum(share, _LONGEST_STEP / xp.sqrt(abs(error))) * step, task.lower, task.upper)
     last = xp.where(finite, x, state.x)
     # A bound that is still in the way after three steps is there to stay.
-    blocked = over & finite & (state.evaluations >= 2) & (abs(edge - x) < 0.3 * abs(step))
+    blocked = over & finite & (state.evaluations >= 2) & (abs(edge - x) < _BLOCKED * abs(step))
     side = xp.where(blocked, xp.sign(step), xp.where(loose, 0.0, task.side))
     sound = sound & ~some(blocked)
     evaluations = state.evaluations + 1
@@ -142,7 +150,7 @@ def _step(task: Task, state: State, found: Derivatives) -> State:
         side=side,
         evaluations=evaluations,
         success=success & sound,
-        done=success | xp.where(finite, ~sound, ~some(abs(x - last) > 0)) | (evaluations >= 25),
+        done=success | xp.where(finite, ~sound, ~some(abs(x - last) > 0)) | (evaluations >= _MOST_EVALUATIONS),
     )
 
 

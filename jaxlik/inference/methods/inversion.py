@@ -13,7 +13,7 @@ from jaxlik.inference.fit.matrix_free import densified
 from jaxlik.inference.methods.crossing import Crossing, Measure, Path, Reading, find_crossing
 from jaxlik.inference.methods.outermost import outermost
 from jaxlik.inference.profile.better import best, best_of, no_better
-from jaxlik.inference.profile.curve import GRID_POINTS, Pieces, choose_grid, merged
+from jaxlik.inference.profile.curve import GRID_POINTS, PAST_END, USUAL, WIDE, Pieces, choose_grid, merged
 from jaxlik.inference.profile.ends import Ends, find_ends
 from jaxlik.inference.profile.hold import ProfilePoint
 from jaxlik.inference.profile.points import find_points
@@ -23,6 +23,10 @@ from jaxlik.searches.bounds import Box
 from jaxlik.status import End, Status
 
 _BORDERLINE = 0.05  # in z, some three Monte Carlo errors: a grid point no further inside a region is read again
+_ZERO = 1e-8  # in z
+_LONGEST_STEP = 3.0  # in standard errors, towards a statistic's own estimate
+_RESOLUTION = 1e-3  # of a simulated end, as a share of its distance
+_ERROR_STEP, _ERROR_RESOLUTION = 0.02, 0.005  # the same, when seeking its Monte Carlo error
 
 
 class Question(NamedTuple):
@@ -209,8 +213,8 @@ def find_zero(lanes: Lanes, measure: Measure, question: Question, inputs: tuple 
         return reading._replace(z=-given[2] * reading.z)
 
     side = np.where(start.z < 0, -1.0, 1.0)
-    bound = np.where(abs(start.z) < 1e-8, t, np.where(side < 0, question.low[0], question.high[0]))
-    path = Path(t, side, bound, np.minimum(abs(start.z), 3.0) * question.scale[0], -abs(start.z))
+    bound = np.where(abs(start.z) < _ZERO, t, np.where(side < 0, question.low[0], question.high[0]))
+    path = Path(t, side, bound, np.minimum(abs(start.z), _LONGEST_STEP) * question.scale[0], -abs(start.z))
     found = find_crossing(lanes, onward, (question, inputs, side), path, best(question.better, start.better))
     sound = question.sound & (found.status <= End.AT_BOUND)
     return question._replace(t=np.where(sound, found.value, np.nan)[None], sound=sound, better=found.last.better)
@@ -230,7 +234,7 @@ def monte_carlo_error(measure: Measure, lanes: Lanes, inputs: tuple, path: Path,
         each, (inputs, path, found) = lanes.fan_out(2, (inputs, path, found))
         way, distance, error = np.tile([-1.0, 1.0], len(lanes)), abs(found.value - path.origin), found.last.error
         bound = np.where(way < 0, path.origin, path.bound)
-        path = Path(found.value, way * path.side, bound, 0.02 * distance, -error, 0.005 * distance)
+        path = Path(found.value, way * path.side, bound, _ERROR_STEP * distance, -error, _ERROR_RESOLUTION * distance)
         moved = find_crossing(each, shifted, (inputs, way, error), path, found.last.better).value
         return lanes.fold(abs(moved - found.value)).max(axis=0)
 
@@ -246,7 +250,12 @@ def _excess(statistic: Statistic, quantile: float, lanes: Lanes, question: Quest
 def _outward(statistic: Statistic, question: Question, side: Array, step: Array, quantile: float) -> Path:
     bound = np.where(side < 0, question.low[0], question.high[0])
     return Path(
-        question.t[0], side, bound, step, np.where(question.sound, -quantile, np.nan), 1e-3 * statistic.noisy * step
+        question.t[0],
+        side,
+        bound,
+        step,
+        np.where(question.sound, -quantile, np.nan),
+        _RESOLUTION * statistic.noisy * step,
     )
 
 
@@ -288,9 +297,9 @@ def _cover(statistic: Statistic, lanes: Lanes, question: Question) -> Array:
     """(points, 1, lanes) out to |z| = 2.5, or where it never gets there as far as the plain profile's grid."""
     plain = choose_grid(lanes, question.box, question.fit, int(question.index[0, 0]))
     edge, guess = plain[[0, -1]], plain[[0, -1]] - plain[GRID_POINTS // 2]
-    ends = _both_ends(statistic, lanes, question, 2.5, guess, rough=True)[0].value
-    near = _both_ends(statistic, lanes, question, 1.96, guess, rough=True)[0].value if np.isinf(ends).any() else ends
+    ends = _both_ends(statistic, lanes, question, WIDE, guess, rough=True)[0].value
+    near = _both_ends(statistic, lanes, question, USUAL, guess, rough=True)[0].value if np.isinf(ends).any() else ends
     (t,) = question.t
-    edge = np.where(np.isfinite(ends), ends, np.where(np.isfinite(near), t + 1.5 * (near - t), edge))
+    edge = np.where(np.isfinite(ends), ends, np.where(np.isfinite(near), t + PAST_END * (near - t), edge))
     first, last = np.clip(edge, question.low, question.high)
     return np.linspace(first, last, GRID_POINTS)[:, None]

@@ -9,7 +9,7 @@ from jaxlik.engine.lanes import Lanes
 from jaxlik.inference.fit.estimate import Estimate
 from jaxlik.inference.fit.matrix_free import covariance_times, ready_for, spread_in
 from jaxlik.inference.profile.better import no_better
-from jaxlik.inference.profile.curve import GRID_POINTS
+from jaxlik.inference.profile.curve import GRID_POINTS, WIDE
 from jaxlik.inference.profile.ends import Ends
 from jaxlik.inference.profile.hold import ProfilePoint
 from jaxlik.inference.profile.points import Points
@@ -37,7 +37,7 @@ def linearise(lanes: Lanes, box: Box, fit: Estimate, targets: np.ndarray) -> Lin
 
 
 def wald_ends(lanes: Lanes, box: Box, fit: Estimate, targets: np.ndarray, quantile: float) -> Ends:
-    """estimate ± root·stderr, cut off at a parameter's bounds."""
+    """estimate ± quantile·stderr, cut off at a parameter's bounds."""
     xp, (t, _, stderr) = lanes.xp, linearise(lanes, box, fit, targets)
     each, boxes = lanes.fan_out(len(targets), box)
     low, high = lanes.fold(tuple(map(each.full, target_range(boxes, np.tile(targets, len(lanes))))))
@@ -60,7 +60,7 @@ def wald_ends(lanes: Lanes, box: Box, fit: Estimate, targets: np.ndarray, quanti
 def wald_curve(target: int, lanes: Lanes, box: Box, fit: Estimate, grid: Array) -> Points:
     """On `grid` (points, lanes), or without one out to 2.5 standard errors."""
     if grid is None:
-        grid = lanes.xp.linspace(*wald_ends(lanes, box, fit, np.array([target]), 2.5).value[0], GRID_POINTS)
+        grid = lanes.xp.linspace(*wald_ends(lanes, box, fit, np.array([target]), WIDE).value[0], GRID_POINTS)
     return wald_points(lanes, box, fit, np.full((1, 1), target), grid[:, None])
 
 

@@ -10,7 +10,7 @@ from jaxlik.engine.packing import take
 from jaxlik.inference.fit.estimate import Better, Estimate
 from jaxlik.inference.fit.matrix_free import ready_for
 from jaxlik.inference.profile.better import best, best_of
-from jaxlik.inference.profile.branches import pool_of
+from jaxlik.inference.profile.branches import DISTINCT, pool_of
 from jaxlik.inference.profile.continuation import Course, Ending
 from jaxlik.inference.profile.ends import end_on_best_branch, find_ends
 from jaxlik.inference.profile.fast import jitter
@@ -23,19 +23,25 @@ from jaxlik.searches.bounds import Box
 from jaxlik.status import End, Status
 
 GRID_POINTS = 101
+USUAL, WIDE = 1.96, 2.5  # √W at the ends of the 95% interval, and where the default grid stops
+PAST_END = 1.5  # times the 95% end's distance, where it stops instead if that is more than `_TOO_FAR` times as far
+_TOO_FAR = 3.0
+_OPEN_SIDE = 10.0  # standard errors, on a side with no end
 _NODES = 8
+_SHORT_OF_BOUND = 0.99  # of the way, for a start
+_UNEVEN_SHARE, _UNEVEN = 0.1, 0.01  # a rise in f above what the slopes explain: as a share of that, and in addition
 
 
 def choose_grid(lanes: Lanes, box: Box, fit: Estimate, target: int) -> Array:
     """(points, lanes), centred on the estimate. Each side reaches W = 6.25 unless that is far past the 95% end."""
     xp, targets = lanes.xp, np.array([target])
-    wide, usual = (find_ends(lanes, box, fit, targets, quantile) for quantile in (2.5, 1.96))
+    wide, usual = (find_ends(lanes, box, fit, targets, quantile) for quantile in (WIDE, USUAL))
     t, sides = usual.estimate[0], np.array([[-1.0], [1.0]])
     near, far = abs(usual.value[0] - t), abs(wide.value[0] - t)
     line = tangent(lanes, fit, targets[:, None])
-    guess = xp.maximum(10 * scales(lanes, fit, line)[0], 2 * xp.where(xp.isfinite(near[::-1]), near[::-1], 0.0))
-    edge = t + sides * xp.where(xp.isfinite(near), 1.5 * near, guess)
-    edge = xp.where(far <= 3 * near, wide.value[0], edge)
+    guess = xp.maximum(_OPEN_SIDE * scales(lanes, fit, line)[0], 2 * xp.where(xp.isfinite(near[::-1]), near[::-1], 0.0))
+    edge = t + sides * xp.where(xp.isfinite(near), PAST_END * near, guess)
+    edge = xp.where(far <= _TOO_FAR * near, wide.value[0], edge)
     edge = xp.where(xp.isfinite(edge), edge, t + sides * guess)
     if target < len(fit.x):
         edge = xp.clip(edge, box.lower[target], box.upper[target])
@@ -85,7 +91,7 @@ def _interpolated_starts(lanes: Lanes, box: Box, fit: Estimate, line: Tangent, g
     starts = xp.einsum("gnl,npl->gpl", powers, coefficients)
     linear = fit.point + line.moves[0] * (grid - line.t[0])[:, None]
     starts = xp.where(every(solved.status <= Status.AT_BOUND) & (half > 0), starts, linear + jitter(fit))
-    starts = xp.clip(starts, fit.point + 0.99 * (box.lower - fit.point), fit.point + 0.99 * (box.upper - fit.point))
+    starts = xp.clip(starts, *(fit.point + _SHORT_OF_BOUND * (edge - fit.point) for edge in box))
     return xp.where(fit.side != 0, fit.point, starts), total(solved.evaluations)
 
 
@@ -105,7 +111,7 @@ def _uneven(lanes: Lanes, point: ProfilePoint, way: int) -> Array:
     t, f, slope = (_neighbour(array, way) for array in (point.t[:, 0], point.f, point.slope[:, 0]))
     step = point.t[:, 0] - t
     expected = 0.5 * step * (slope + point.slope[:, 0])
-    high = point.f - f > expected + 0.1 * abs(expected) + 0.01
+    high = point.f - f > expected + _UNEVEN_SHARE * abs(expected) + _UNEVEN
     return lanes.xp.isfinite(f) & (high | (point.status == Status.NOT_CONVERGED)) & (point.f != lanes.xp.inf)
 
 
@@ -122,7 +128,9 @@ def _spread_best_branch(lanes: Lanes, box: Box, fit: Estimate, line: Tangent, st
         return lower_of(point, hold(lanes, box, aim, start))
 
     new = lanes.fold(each.only(lanes.unfold(left | right), again, (box, Aim(index, flat.t, scale), start, flat), flat))
-    changed = (new.f < point.f - 1e-3) | ((new.status != Status.NOT_CONVERGED) & (point.status == Status.NOT_CONVERGED))
+    changed = (new.f < point.f - DISTINCT) | (
+        (new.status != Status.NOT_CONVERGED) & (point.status == Status.NOT_CONVERGED)
+    )
     return _Sweep(new, changed, ~some(changed))
 
 
@@ -132,7 +140,7 @@ class Pieces(NamedTuple):
 
 
 def find_pieces(lanes: Lanes, box: Box, fit: Estimate, point: ProfilePoint, target: int, quantile: float) -> Pieces:
-    """For each data set a list of (low, high): each run of points inside the threshold, walked out to its ends."""
+    """For each data set a list of (low, high): each run of points inside the threshold, followed to its ends."""
     line = tangent(lanes, fit, np.full((1, 1), target))
     top = ProfilePoint(fit.point, fit.x, line.t, fit.f, 0 * line.t, fit.status, fit.evaluations)
     point = jax.tree.map(lambda a, b: np.concatenate([a, lanes.full(b)[None]]), point, top)

@@ -10,18 +10,24 @@ from jaxlik.inference.fit.matrix_free import densified
 from jaxlik.inference.profile.better import best_of, no_better
 from jaxlik.inference.profile.branches import best_branch, pool_of, searches_in_pool
 from jaxlik.inference.profile.ends import Ends, find_ends
-from jaxlik.inference.profile.fast import follow_profile
+from jaxlik.inference.profile.fast import MOST_NOISE, follow_profile
 from jaxlik.inference.profile.hold import Aim, ProfilePoint
 from jaxlik.inference.profile.quadratic import Tangent, scales, tangent, target_range
 from jaxlik.inference.profile.shape import irregular
-from jaxlik.inference.regions.nearest import BETTER, WALL, Nearest, Region
+from jaxlik.inference.regions.nearest import BETTER, MARGIN, Nearest, Region
 from jaxlik.inference.regions.outline import RADIUS, outline, outside_window
-from jaxlik.linalg.arrays import Array, choose, dot, every, least, pick, some, times, total
+from jaxlik.linalg.arrays import Array, choose, diagonal, dot, every, least, pick, some, times, total
 from jaxlik.searches.bounds import Box
 from jaxlik.searches.follow import Ray
 from jaxlik.status import End
 
 _BEATEN = 1e-2  # in f, by another branch
+_THIN = 0.1  # of the conditional standard errors: how narrow the region may become; the banana of test_regions.py
+_DEGENERATE = 1e-10  # 1 − the squared correlation of two targets that are really one
+_SQUARE_ON = 0.7  # the least cosine between a ray and the edge's normal; the banana of test_regions.py
+_SPAN_SLACK = 0.005  # of the region's width
+_OPEN_ERRORS, _OPEN_SIZES = 10.0, 3.0  # how far to draw an open side: in standard errors, or in sizes
+_STEEPEST_START = 1e4  # in log-likelihood per size
 _SIDES = np.array([[-1.0], [1.0]])
 
 
@@ -60,7 +66,7 @@ def find_contour(lanes: Lanes, box: Box, fit: Estimate, targets: np.ndarray, cri
 
     (aa, ab), (_, bb) = line.precision
     moving = every(np.stack([spread(fit, row).stderr > 0 for row in line.gradient]))
-    elliptic = fit.regular & (fit.noise < 1e-4) & moving & (ab**2 < (1 - 1e-10) * aa * bb)
+    elliptic = fit.regular & (fit.noise < MOST_NOISE) & moving & (ab**2 < (1 - _DEGENERATE) * aa * bb)
     edge = lanes.only(elliptic, quickly, (box, fit, line, edge), edge)
     doubted = (
         fit.usable & ~some(np.isnan(line.t)) & (some(edge.status != End.FOUND) | irregular(lanes, box, fit, line.index))
@@ -72,8 +78,10 @@ def extent(lanes: Lanes, box: Box, fit: Estimate, line: Tangent, ends: Ends) -> 
     """(2 targets, 2 sides, lanes): the region's ends, or where it has none, enough to show its shape."""
     t = line.t[:, None]
     known = np.where(np.isfinite(ends.value), abs(ends.value - t), 0.0)[:, ::-1]
-    usual = np.where(fit.regular, 10 * scales(lanes, fit, line), 3 * np.maximum(abs(line.t), 1.0))[:, None]
-    guess = within_range(box, line.index, t + _SIDES * np.where(known > 0, 3 * known, usual))
+    usual = np.where(fit.regular, _OPEN_ERRORS * scales(lanes, fit, line), _OPEN_SIZES * np.maximum(abs(line.t), 1.0))[
+        :, None
+    ]
+    guess = within_range(box, line.index, t + _SIDES * np.where(known > 0, _OPEN_SIZES * known, usual))
     return np.where(np.isfinite(ends.value), ends.value, guess)
 
 
@@ -96,7 +104,7 @@ def _along_rays(lanes: Lanes, box: Box, fit: Estimate, line: Tangent, edge: Edge
     # A ray that meets the edge obliquely, or far from Wald's, may have passed a part that it cannot see.
     (aa, ab), (_, bb) = line.precision
     steepness = dot(end.slope, times(np.array([[bb, -ab], [-ab, aa]]), end.slope)) / (aa * bb - ab**2)
-    square_on = dot(end.slope, step) > 0.7 * quantile * np.sqrt(steepness)
+    square_on = dot(end.slope, step) > _SQUARE_ON * quantile * np.sqrt(steepness)
     good = end.success & square_on & (end.along > 0.5) & (end.along < np.minimum(2.0, limit))
     t, x = line.t + end.along * step, np.clip(np.where(end.side != 0, end.side * np.inf, end.x), *box)
     t, x, f, good, evaluations = lanes.fold((t, x, end.f, good, end.evaluations))
@@ -107,7 +115,7 @@ def _along_rays(lanes: Lanes, box: Box, fit: Estimate, line: Tangent, edge: Edge
 def _spans(t: Array, ends: Array, count: int) -> Array:
     """Whether the points reach as far as the ends of each target, but for the corners that a polygon cuts."""
     spanned = np.stack([t.min(axis=0), t.max(axis=0)], axis=1)
-    slack = (0.005 + (np.pi / count) ** 2) * (spanned[:, 1:] - spanned[:, :1])
+    slack = (_SPAN_SLACK + (np.pi / count) ** 2) * (spanned[:, 1:] - spanned[:, :1])
     return (_SIDES * (ends - spanned) <= slack).all(axis=(0, 1))
 
 
@@ -116,8 +124,8 @@ def _by_outline(lanes: Lanes, box: Box, fit: Estimate, line: Tangent, ends: Ends
     low, high = np.where(np.isfinite(ends.value), _SIDES * np.inf, frame).swapaxes(0, 1)
     size = np.where(frame[:, 1] > frame[:, 0], frame[:, 1] - frame[:, 0], 1.0)
     region = Region(line.index, size, low, high, np.full(1, critical), fit.f, fit.beaten_below, fit.noise)
-    witnesses, seen = _witnesses(lanes, fit, line, ends, region)
-    start, normal = _first_contact(lanes, ends, region, frame, witnesses, seen)
+    extremes, seen = _extremes(lanes, fit, line, ends, region)
+    start, normal = _first_contact(lanes, ends, region, frame, extremes, seen)
     # In an open region even the finite ends may lie outside the window.
     reached = np.where(np.isfinite(ends.value).all(axis=(0, 1)), ends.value, line.t[:, None])
 
@@ -134,9 +142,9 @@ def _by_outline(lanes: Lanes, box: Box, fit: Estimate, line: Tangent, ends: Ends
         return points._replace(status=np.where(beaten, End.FAILED, points.status)), pick(x, beaten.argmax(axis=0))
 
     inputs = fit, line, box, region, start, normal
-    points, other = attempt(lanes, *inputs, witnesses[:0])
+    points, other = attempt(lanes, *inputs, extremes[:0])
     doubted = (some(points.status == End.FAILED) | ~_spans(points.t, reached, count)) & ~some(points.status == BETTER)
-    rivals = np.concatenate([witnesses, other[None]])
+    rivals = np.concatenate([extremes, other[None]])
     again = lanes.only(doubted & may_branch, attempt, (*inputs, rivals), (points, other))[0]
     points = again._replace(evaluations=again.evaluations + np.where(doubted & may_branch, points.evaluations, 0))
 
@@ -157,7 +165,7 @@ def _by_outline(lanes: Lanes, box: Box, fit: Estimate, line: Tangent, ends: Ends
     )
 
 
-def _witnesses(lanes: Lanes, fit: Estimate, line: Tangent, ends: Ends, region: Region) -> tuple[Array, Array]:
+def _extremes(lanes: Lanes, fit: Estimate, line: Tangent, ends: Ends, region: Region) -> tuple[Array, Array]:
     """The parameters (5, p, lanes) and targets at the four ends and the maximum; NaN targets for no true end."""
     x = np.concatenate([ends.x.reshape(4, *ends.x.shape[2:]), lanes.full(fit.point)[None]])
     each, index = lanes.fan_out(len(x), line.index)
@@ -171,11 +179,11 @@ def _first_contact(lanes: Lanes, ends: Ends, region: Region, frame: Array, x: Ar
     """An end, which cannot be on the edge of a hole; or failing that, the far side of the window."""
     which = np.isfinite(t[:, 0]).argmax(axis=0)
     normal = np.array([[-1.0, 1, 0, 0, 1], [0, 0, -1, 1, 0]])[:, which]
-    t = np.where(which < 4, pick(t, which), np.stack([frame[0, 1] + WALL * region.size[0], t[4, 1]]))
+    t = np.where(which < 4, pick(t, which), np.stack([frame[0, 1] + MARGIN * region.size[0], t[4, 1]]))
     x, zero = pick(x, which), lanes.full(0.0)
     status = np.where((which < 4) & (pick(ends.status.reshape(4, -1), which) == End.FOUND), End.FOUND, End.FAILED)
-    force = pick(np.nan_to_num(abs(ends.slope * region.size[:, None])).reshape(4, -1), which)
-    stiffness = np.clip(np.where(which < 4, force, 0.0), region.critical, 1e4) / RADIUS
+    slope = pick(np.nan_to_num(abs(ends.slope * region.size[:, None])).reshape(4, -1), which)
+    stiffness = np.clip(np.where(which < 4, slope, 0.0), region.critical, _STEEPEST_START) / RADIUS
     return Nearest(x, x, t, zero, stiffness, zero > 0, status, zero), normal
 
 
@@ -183,7 +191,8 @@ def _beaten(
     lanes: Lanes, box: Box, fit: Estimate, line: Tangent, x: Array, t: Array, f: Array, wanted: Array
 ) -> tuple[Array, Array]:
     """For points on the first axis, the best that the pool of branches leads to, and whether that is better."""
-    each, given = lanes.fan_out(len(f), (box, pool_of(lanes, box, fit), line.index, scales(lanes, fit, line)))
+    scale = _THIN * np.fmin(scales(lanes, fit, line), diagonal(line.precision) ** -0.5)
+    each, given = lanes.fan_out(len(f), (box, pool_of(lanes, box, fit), line.index, scale))
     (box, pool, index, scale), known = given, ProfilePoint.at(each, *lanes.unfold((x, t, f)))
     inputs, otherwise = (box, pool, Aim(index, known.t, scale), known), (known, known.f)
     best, lowest = lanes.fold(each.only(lanes.unfold(wanted), best_branch, inputs, otherwise, searches_in_pool(fit)))

@@ -16,11 +16,20 @@ from jaxlik.searches.bounds import Box
 from jaxlik.status import End
 
 RADIUS = 0.25  # of the ball at its largest, in units of the region's size
-_WARY_RADIUS = 0.06  # where there are rivals: a long pull can drag the nuisance parameters off their branch
+_WARY_RADIUS = 0.06  # where there are rivals: a long step can take the nuisance parameters off their branch
 _STRIDE = 0.4  # in radii
 _NOTCH = 0.01  # a ball this small may bridge a notch instead of shrinking to enter it
 _STEPS = 600
 _SAME = 1e-8  # contacts this close together are one
+_SHRINK, _GROW, _SMALLEST = 0.4, 1.6, 1e-7  # of the radius
+_FIRST_SHIFT, _FIRST_SLACK = 0.05, 1e-4  # how far the first contact may be from its end: in radii, and in sizes
+# A step is smooth within these. Turns are in radians, and moves in radii.
+_CONCAVE_TURN, _STRAIGHT_TURN, _CONVEX_TURN = -0.25, -0.1, 1.2 * _STRIDE
+_BACKWARD, _ASIDE = -0.01, 0.15
+_CORNER_RADIUS = 1e-3  # a ball this small may pass from a bound to the edge without touching the corner
+_BACK_ALONG, _BACK_ACROSS, _BACK_SLACK = 1.5, 0.3, 1e-6  # how near the first contact closes the track: in steps
+_MOST_TURN = 5 * np.pi
+_TIP_WEIGHT, _LEAST_WEIGHT = 0.08, 1e-9  # in sizes: for a radian of turn; and for any contact
 
 
 class _Ball(NamedTuple):
@@ -78,15 +87,15 @@ def _reach_for(lanes: Lanes, box: Box, region: Region, rivals: Array, ball: _Bal
 def _keep_or_shrink(old: _Ball, new: _Ball, growth: Array) -> _Ball:
     better = new.contact.status == BETTER
     ball = choose(new.moved | better, new, old)
-    radius = np.minimum(np.where(new.moved, growth, 0.4) * old.radius, old.largest)
+    radius = np.minimum(np.where(new.moved, growth, _SHRINK) * old.radius, old.largest)
     stiffness = ball.contact.stiffness * old.radius / radius
     contact = ball.contact._replace(stiffness=stiffness, evaluations=new.contact.evaluations)
-    return ball._replace(contact=contact, radius=radius, moved=new.moved, done=better | (radius < 1e-7))
+    return ball._replace(contact=contact, radius=radius, moved=new.moved, done=better | (radius < _SMALLEST))
 
 
 def _touch(lanes: Lanes, box: Box, region: Region, rivals: Array, old: _Ball) -> _Ball:
     new = _reach_for(lanes, box, region, rivals, old, old.normal)
-    strayed = norm((new.contact.t - old.contact.t) / region.size) > 0.05 * old.radius + 1e-4
+    strayed = norm((new.contact.t - old.contact.t) / region.size) > _FIRST_SHIFT * old.radius + _FIRST_SLACK
     ball = _keep_or_shrink(old, new._replace(moved=new.moved & ~(strayed & (old.contact.status == End.FOUND))), 1.0)
     return ball._replace(turn=0 * ball.turn, done=ball.done | ball.moved)
 
@@ -95,17 +104,19 @@ def _roll(lanes: Lanes, box: Box, region: Region, rivals: Array, first: _Ball, o
     new = _reach_for(lanes, box, region, rivals, old, old.normal + _STRIDE * _tangent(old.normal))
     turn, step = new.turn - old.turn, (new.contact.t - old.contact.t) / region.size
     ahead, aside = dot(step, _tangent(old.normal)) / old.radius, dot(step, old.normal) / old.radius
-    smooth = (turn > -0.25) & (turn < 1.2 * _STRIDE) & (ahead > -0.01) & (ahead < 2 * _STRIDE) & (abs(aside) < 0.15)
+    smooth = (turn > _CONCAVE_TURN) & (turn < _CONVEX_TURN) & (ahead > _BACKWARD)
+    smooth = smooth & (ahead < 2 * _STRIDE) & (abs(aside) < _ASIDE)
     notch = (old.radius < _NOTCH) & (turn < 0) & (norm(step) < 3 * old.radius)
     skipped_corner = (new.contact.status != old.contact.status) & ~new.contact.corner & ~old.contact.corner
-    moved = new.moved & (smooth | notch) & ~(skipped_corner & (old.radius > 1e-3))
-    ball = _keep_or_shrink(old, new._replace(moved=moved), np.where(turn > -0.1, 1.6, 1.0))
+    moved = new.moved & (smooth | notch) & ~(skipped_corner & (old.radius > _CORNER_RADIUS))
+    ball = _keep_or_shrink(old, new._replace(moved=moved), np.where(turn > _STRAIGHT_TURN, _GROW, 1.0))
 
     gap, excess = (ball.contact.t - first.contact.t) / region.size, ball.turn - 2 * np.pi
     past = dot(gap, _tangent(first.normal)) + old.radius * excess >= 0
-    back = (norm(gap) <= 1.5 * norm(step) + 1e-6) & (abs(dot(gap, first.normal)) <= 0.3 * norm(step) + 1e-6)
+    back = norm(gap) <= _BACK_ALONG * norm(step) + _BACK_SLACK
+    back = back & (abs(dot(gap, first.normal)) <= _BACK_ACROSS * norm(step) + _BACK_SLACK)
     closed = moved & past & back & (abs(excess) < 1)
-    return ball._replace(moved=moved & ~closed, closed=closed, done=ball.done | closed | (abs(ball.turn) > 5 * np.pi))
+    return ball._replace(moved=moved & ~closed, closed=closed, done=ball.done | closed | (abs(ball.turn) > _MOST_TURN))
 
 
 def _tangent(normal: Array) -> Array:
@@ -118,10 +129,10 @@ def _place(lanes: Lanes, box: Box, region: Region, rivals: Array, track: _Ball, 
     plans = []
     for lane in range(len(lanes)):
         steps = np.flatnonzero(track.moved[:, lane])
-        t, turn, corner, wall = (
+        t, turn, corner, outside = (
             a[steps, ..., lane] for a in (track.contact.t, track.turn, track.contact.corner, beyond)
         )
-        at, share = _spaced(t / size[:, lane], turn, corner, wall, count)
+        at, share = _spaced(t / size[:, lane], turn, corner, outside, count)
         plans.append((steps[at], steps[(at + 1) % len(steps)], share))
     earlier, later, share = (np.stack(column, axis=-1) for column in zip(*plans))
 
@@ -144,18 +155,18 @@ def outside_window(region: Region, t: Array) -> Array:
     return (t > region.high) * 1 - (t < region.low)
 
 
-def _spaced(t: Array, turn: Array, corner: Array, wall: Array, count: int) -> tuple[Array, Array]:
+def _spaced(t: Array, turn: Array, corner: Array, outside: Array, count: int) -> tuple[Array, Array]:
     """For each of `count` points, the contact before it and its share of the way to the next.
 
     Corners, and the places where the region leaves its window, get a point each. The rest go by length and by
     √(length × turn), which evens out the error of a polygon; a sharp tip gets one for its turn alone.
     """
     length, bend = norm((np.roll(t, -1, axis=0) - t).T), abs(np.diff(turn, append=2 * np.pi))
-    hidden, distinct = some(wall.T != 0), length > _SAME
-    weight = (length + np.sqrt(length * bend) + 0.08 * bend) * (distinct & ~(hidden & np.roll(hidden, -1)))
-    distance = np.append(0.0, np.cumsum(weight + 1e-9))
+    hidden, distinct = some(outside.T != 0), length > _SAME
+    weight = (length + np.sqrt(length * bend) + _TIP_WEIGHT * bend) * (distinct & ~(hidden & np.roll(hidden, -1)))
+    distance = np.append(0.0, np.cumsum(weight + _LEAST_WEIGHT))
 
-    changes = some((wall != np.roll(wall, 1, axis=0)).T) | some((wall != np.roll(wall, -1, axis=0)).T)
+    changes = some((outside != np.roll(outside, 1, axis=0)).T) | some((outside != np.roll(outside, -1, axis=0)).T)
     anchors = np.flatnonzero(np.where(hidden, changes, corner & distinct))
     anchors = anchors[:: -(-2 * len(anchors) // count)] if len(anchors) else np.zeros(1, int)
     spare = np.arange(len(anchors))
