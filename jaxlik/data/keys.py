@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from jaxlik.data.read import is_from_table_library, objects
+from jaxlik.data.cells import objects
+from jaxlik.data.read import is_from_table_library
 
 
 class Keys(np.ndarray):

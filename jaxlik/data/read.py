@@ -4,7 +4,6 @@ import itertools
 import math
 import numbers
 import re
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -12,9 +11,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxlik.data.cells import EXACT_BELOW
 from jaxlik.precision import is_traced
-
-EXACT_BELOW = 2**53  # float64 holds every integer of smaller magnitude
 
 TABLE_LIBRARIES = {"pandas", "polars", "pyarrow"}
 _ROWS_READ = 100_000  # of a column of text, to say what is wrong with it
@@ -126,11 +124,6 @@ def aligned_empty(shape: tuple[int, ...], dtype: Any = np.float64) -> np.ndarray
     buffer = np.empty(nbytes + 64, np.uint8)
     start = -buffer.ctypes.data % 64
     return buffer[start : start + nbytes].view(dtype).reshape(shape)
-
-
-def objects(entries: Collection[Any]) -> np.ndarray:
-    """One axis, even if the entries are tuples."""
-    return np.fromiter(entries, object, len(entries))
 
 
 def is_from_table_library(value: Any) -> bool:

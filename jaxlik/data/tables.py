@@ -7,7 +7,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from jaxlik.data.read import EXACT_BELOW, objects
+from jaxlik.data.cells import EXACT_BELOW, objects
 from jaxlik.optional import require
 
 

@@ -1,6 +1,7 @@
 """Results as text, HTML, data frames and plots.
 
-Only `reading.DataSets` looks behind their public attributes.
+This reads their public attributes, and of a fit what `FitLike` declares. Matplotlib and the libraries of
+data frames load on first use.
 """
 
 from typing import Any

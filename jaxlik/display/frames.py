@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from jaxlik.arguments import require_choice
 from jaxlik.display.keys import key_column
 from jaxlik.display.reading import LIMITS, DataSets, IntervalRows, all_limits, for_kind, null_values
-from jaxlik.interface.asking import require_choice
-from jaxlik.interface.fit import Fit
 from jaxlik.optional import require
 from jaxlik.results.base import Result
 from jaxlik.results.comparison import Comparison
+from jaxlik.results.fit import FitLike
 from jaxlik.results.hypothesis import Test
 from jaxlik.results.intervals import Interval, Intervals
 from jaxlik.results.joint import Contour, Surface
@@ -48,7 +48,7 @@ def _keys(sets: DataSets, columns: Columns, owners: np.ndarray, library: ModuleT
         heading = str(name)
         while heading in columns or heading in keys:
             heading = f"group_{heading}"
-        keys[heading] = key_column(np.asarray(values), sets.key_series(name), owners, library)
+        keys[heading] = key_column(np.asarray(values), sets.fit._key_series(name), owners, library)
     return keys
 
 
@@ -78,7 +78,7 @@ def _params(sets: DataSets, elements: np.ndarray) -> Columns:
     }
 
 
-def _fit(fit: Fit) -> tuple[DataSets, Columns]:
+def _fit(fit: FitLike) -> tuple[DataSets, Columns]:
     sets, labels, fixed = DataSets(fit), fit.labels, set(fit.fixed)
     try:
         given = fit.stderr  # for very many parameters, a mapping that computes each entry on demand
@@ -206,7 +206,7 @@ def _comparison(comparison: Comparison) -> tuple[DataSets, Columns]:
 
 
 _COLUMNS: dict[type, Callable[[Any], tuple[DataSets, Columns]]] = {
-    Fit: _fit,
+    FitLike: _fit,
     Maxima: _maxima,
     Interval: _intervals,
     Intervals: _intervals,

@@ -11,9 +11,9 @@ import numpy as np
 from jaxlik import precision
 from jaxlik.data.keys import spelling
 from jaxlik.parameters.layout import take_apart
-from jaxlik.problem.targets import resolve_many
 from jaxlik.results.base import Result
 from jaxlik.results.comparison import Comparison
+from jaxlik.results.fit import FitLike
 from jaxlik.results.hypothesis import Test
 from jaxlik.results.intervals import Interval, Intervals
 from jaxlik.results.limit import UpperLimit
@@ -48,7 +48,7 @@ def is_traced(result: Any) -> bool:
 class DataSets:
     """The data sets of a fit, and of every answer that came from it. A single fit counts as one."""
 
-    def __init__(self, fit: Any):
+    def __init__(self, fit: FitLike):
         self.fit = fit
         self.batch = np.ndim(fit.status) > 0
         self.count = len(fit) if self.batch else 1
@@ -80,34 +80,20 @@ class DataSets:
         ]
         return self.first(np.concatenate(leaves, axis=-1))
 
-    def find(self, label: str) -> list[int]:
-        """Positions in `fit.labels`; a bare name means all its elements."""
-        return self.fit._problem.space.labels.find(label).tolist()
-
-    def free_labels(self) -> tuple[str, ...]:
-        """Those that `confint` takes by default: neither fixed, nor made constant by a constraint."""
-        with precision.float64():
-            return resolve_many(self.fit._problem, None).names
-
     def name(self, row: int | np.integer) -> str:
         """Its keys, or else its position."""
         return ", ".join(spell(keys[row]) for keys, spell in zip(self.keys.values(), self._spellings)) or str(row)
-
-    def key_series(self, name: str) -> Any:
-        """These keys in the type of the table that they came from, or None."""
-        column = self.fit._problem.grouping.columns.get(name) if self.fit._problem.groups is not None else None
-        return None if column is None else column.series
 
     @cached_property
     def _spellings(self) -> list[Callable[[Any], str]]:
         return list(map(spelling, self.keys.values()))
 
 
-def _keys_of(batch: Any) -> dict[str, np.ndarray]:
+def _keys_of(batch: FitLike) -> dict[str, np.ndarray]:
     """What identifies each data set, however it was selected: its group, or its position in the whole batch."""
     if batch.groups is not None:
         return batch.groups
-    rows = batch._problem.sample.rows
+    rows = batch._original_rows()
     return {} if rows is None else {"original_data_set": rows}
 
 

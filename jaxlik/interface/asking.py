@@ -1,9 +1,7 @@
-"""What every question shares: checks of its arguments, and refitting when it meets a better maximum."""
+"""What every question shares: refitting when it meets a better maximum, and one warning for each call."""
 
-import numbers
-from collections.abc import Callable, Collection
-from statistics import NormalDist
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import numpy as np
@@ -12,38 +10,22 @@ from jaxlik.engine.packing import put, take
 from jaxlik.inference.fit.estimate import Better
 from jaxlik.inference.fit.maximum import find_maximum
 from jaxlik.interface.messages import warn
+from jaxlik.interface.state import FitState
 from jaxlik.objective.targets import Functions
 from jaxlik.problem.elements import canonical
-
-if TYPE_CHECKING:
-    from jaxlik.interface.fit import Fit
-    from jaxlik.problem.problem import Problem
+from jaxlik.problem.problem import Problem
 
 _REFITS = 5
 
 
-def normal_quantile(level: float) -> float:
-    """The √W at which a one-parameter interval ends: Φ⁻¹((1 + level)/2), by Wilks's theorem."""
-    if isinstance(level, jax.Array | np.ndarray) and level.shape == ():
-        level = float(level)
-    if not (isinstance(level, numbers.Real) and 0 < level < 1):
-        raise ValueError(f"`level` is {level!r}, but must be a probability between 0 and 1, such as 0.95.")
-    return -NormalDist().inv_cdf((1 - float(level)) / 2)
-
-
-def require_choice(name: str, value: str, choices: Collection[str]) -> None:
-    if value not in choices:
-        raise ValueError(f"`{name}` is {value!r}. Here it must be one of {', '.join(map(repr, choices))}.")
-
-
 def ask(
-    fit: "Fit",
+    fit: FitState,
     job: Callable[..., Any],
     *inputs: Any,
     functions: Functions | None = None,
     lanes_per_set: int = 1,
     label: str = "",
-) -> tuple["Fit", Any, list[str]]:
+) -> tuple[FitState, Any, list[str]]:
     """The answer of `job(lanes, box, estimate, *inputs)`, the fit that it is for, and anything to warn of.
 
     An answer has a field `better`. Data sets for which that holds a point are refitted from it, and if that
@@ -90,11 +72,11 @@ def ask(
     return fit, answer, notes
 
 
-def _some(problem: "Problem", rows: np.ndarray) -> "Problem":
+def _some(problem: Problem, rows: np.ndarray) -> Problem:
     return problem if problem.count is None else problem.select(rows)
 
 
-def _the_search(problem: "Problem", sets: np.ndarray) -> str:
+def _the_search(problem: Problem, sets: np.ndarray) -> str:
     return "The search" if problem.count is None else f"For {np.count_nonzero(sets):,} data sets the search"
 
 
@@ -104,7 +86,7 @@ def report(notes: list[str]) -> None:
         warn(" ".join(notes))
 
 
-def why_unusable(fit: "Fit") -> list[str]:
+def why_unusable(fit: FitState) -> list[str]:
     if fit._problem.count is None and not fit._estimate.usable.all():
         return [f"The fit has no maximum to measure from. {fit.message}"]
     return []

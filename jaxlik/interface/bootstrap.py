@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -13,14 +13,14 @@ from jaxlik.engine.runner import Runner
 from jaxlik.inference.fit.maximum import find_maximum
 from jaxlik.inference.methods.draws import Draws, generate
 from jaxlik.interface import asking, messages, methods
+from jaxlik.interface.state import FitState
 from jaxlik.problem import angles, sizes
 from jaxlik.problem.elements import canonical
 
-if TYPE_CHECKING:
-    from jaxlik.interface.fit import Fit
+_Fit = TypeVar("_Fit", bound=FitState)
 
 
-def bootstrap(fit: "Fit", number: int, seed: int) -> "Fit":
+def bootstrap(fit: _Fit, number: int, seed: int) -> _Fit:
     methods.require_untraced(fit, "`bootstrap`")
     draws = methods.refit_draws(fit, "`bootstrap`", number, seed)
     for reason in asking.why_unusable(fit):
@@ -48,7 +48,7 @@ def bootstrap(fit: "Fit", number: int, seed: int) -> "Fit":
     return replicates
 
 
-def _numbers_per_replicate(fit: "Fit", draws: Draws) -> int:
+def _numbers_per_replicate(fit: FitState, draws: Draws) -> int:
     """Its estimate and its own data, on average over the data sets."""
     problem, numbers = fit._problem, 0
     for part, _ in problem.parts:

@@ -1,10 +1,11 @@
 """`Fit.confint`."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from jaxlik.arguments import normal_quantile
 from jaxlik.engine.lanes import Lanes
 from jaxlik.inference import implicit
 from jaxlik.inference.fit.estimate import Estimate
@@ -12,6 +13,7 @@ from jaxlik.inference.methods.inversion import statistic_ends
 from jaxlik.inference.methods.wald import linearise, wald_ends
 from jaxlik.inference.profile.ends import Ends, find_ends
 from jaxlik.interface import asking, methods
+from jaxlik.interface.state import FitState
 from jaxlik.problem import angles
 from jaxlik.problem.faults import listing
 from jaxlik.problem.targets import Targets, resolve_many
@@ -19,20 +21,17 @@ from jaxlik.results.intervals import Interval, Intervals
 from jaxlik.searches.bounds import Box
 from jaxlik.status import End
 
-if TYPE_CHECKING:
-    from jaxlik.interface.fit import Fit
-
 
 def confint(
-    fit: "Fit", targets: Any, level: float, name: str | None, draws: int | None = None, seed: int = 0
+    fit: FitState, targets: Any, level: float, name: str | None, draws: int | None = None, seed: int = 0
 ) -> Intervals:
-    asking.normal_quantile(level)
+    normal_quantile(level)
     named = resolve_many(fit._problem, targets)
     return intervals(fit, named, level, methods.choose(fit, name, draws, seed, named.consts))
 
 
-def intervals(fit: "Fit", named: Targets, level: float, method: methods.Method) -> Intervals:
-    quantile = asking.normal_quantile(level)
+def intervals(fit: FitState, named: Targets, level: float, method: methods.Method) -> Intervals:
+    quantile = normal_quantile(level)
     errors: tuple[Any, ...] = ()
     if method.statistic is None:
         fit, ends, notes = (_by_wald if method.name == "wald" else _by_profile)(fit, named, quantile)
@@ -46,7 +45,7 @@ def intervals(fit: "Fit", named: Targets, level: float, method: methods.Method) 
     return _as_intervals(fit, named, ends, level, method, errors)
 
 
-def _by_profile(fit: "Fit", named: Targets, quantile: float) -> tuple["Fit", Ends, list[str]]:
+def _by_profile(fit: FitState, named: Targets, quantile: float) -> tuple[FitState, Ends, list[str]]:
     live = fit._problem.is_live(fit._estimate.f, named.consts)
     job = angles.within_turns(fit._problem.space, partial(_profile_block, named.flat, quantile, live))
     fit, ends, notes = asking.ask(
@@ -64,20 +63,20 @@ def _profile_block(
     return ends if keep_points else ends._replace(x=None, slope=None)
 
 
-def _by_wald(fit: "Fit", named: Targets, quantile: float) -> tuple["Fit", Ends, list[str]]:
+def _by_wald(fit: FitState, named: Targets, quantile: float) -> tuple[FitState, Ends, list[str]]:
     job = partial(wald_ends, targets=named.flat, quantile=quantile)
     return fit, fit._compute(job, functions=named.functions, lanes_per_set=len(named.flat)), []
 
 
 def _by_inversion(
-    fit: "Fit", named: Targets, method: methods.Method, level: float
-) -> tuple["Fit", Ends, list[str], tuple[Any, ...]]:
+    fit: FitState, named: Targets, method: methods.Method, level: float
+) -> tuple[FitState, Ends, list[str], tuple[Any, ...]]:
     """Also the last fields of a simulated `Interval`."""
     if method.refits:
         methods.require_resolution(method.refits, 1 - level, "this level")
     assert method.statistic is not None
     method.require_room(2 * len(named.flat), fit._problem.space.size)
-    job = partial(statistic_ends, method.statistic, named.flat, asking.normal_quantile(level))
+    job = partial(statistic_ends, method.statistic, named.flat, normal_quantile(level))
     job = angles.within_turns(fit._problem.space, job)
     lanes = 4 * len(named.flat) * method.lanes
     fit, found, notes = asking.ask(fit, job, functions=named.functions, lanes_per_set=lanes, label="Intervals")
@@ -89,7 +88,7 @@ def _by_inversion(
 
 
 def _as_intervals(
-    fit: "Fit", named: Targets, ends: Ends, level: float, method: methods.Method, errors: tuple[Any, ...]
+    fit: FitState, named: Targets, ends: Ends, level: float, method: methods.Method, errors: tuple[Any, ...]
 ) -> Intervals:
     arrays = (
         ends.estimate,
@@ -117,7 +116,7 @@ def _as_intervals(
     return Intervals(intervals, fit, level, method.name, evaluations, method.refits and method.refits.number)
 
 
-def _trouble(fit: "Fit", named: Targets, ends: Ends, method: str) -> list[str]:
+def _trouble(fit: FitState, named: Targets, ends: Ends, method: str) -> list[str]:
     failed = (ends.status == End.FAILED).any(axis=1)
     if not (failed.any() or ends.disconnected.any()):
         return []

@@ -3,37 +3,27 @@
 import math
 from collections.abc import Hashable
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from jaxlik.arguments import require_choice
 from jaxlik.engine.lanes import Lanes
 from jaxlik.inference.fit.estimate import Estimate
 from jaxlik.inference.methods.draws import Draws
 from jaxlik.inference.methods.moments import expected_information, score_variance
 from jaxlik.interface import asking, methods
+from jaxlik.interface.state import Covariance, FitState
 from jaxlik.linalg.arrays import Array, both, diagonal, every
 from jaxlik.linalg.dense import ROUNDING, invert
 from jaxlik.searches.bounds import Box
-
-if TYPE_CHECKING:
-    from jaxlik.interface.fit import Fit
 
 _AMBIGUOUS = 2.0  # the ratio of standard errors above which the two readings of whole weights are worth a warning
 _WHOLE = 4  # units in the last place by which a computed count may miss a whole number
 
 
-class Covariance(NamedTuple):
-    """What a fit reports in place of its estimate's `H` and `inverse`. Searches keep using the estimate's own."""
-
-    kind: str
-    H: Array
-    inverse: Array
-    draws: Draws | None = None
-
-
-def covariance(fit: "Fit", kind: str, cluster: Any, draws: int | None, seed: int) -> Covariance | None:
-    asking.require_choice("kind", kind, ("observed", "expected", "sandwich"))
+def covariance(fit: FitState, kind: str, cluster: Any, draws: int | None, seed: int) -> Covariance | None:
+    require_choice("kind", kind, ("observed", "expected", "sandwich"))
     if cluster is not None and kind != "sandwich":
         raise ValueError(f"`cluster` belongs to the sandwich covariance, not the {kind} one. Use kind='sandwich'.")
     if kind == "observed":
@@ -68,7 +58,7 @@ def covariance(fit: "Fit", kind: str, cluster: Any, draws: int | None, seed: int
     return Covariance(kind, fit._dense.H, inverse)
 
 
-def expected(fit: "Fit", draws: Draws) -> Covariance:
+def expected(fit: FitState, draws: Draws) -> Covariance:
     H, inverse = fit._problem.map(
         partial(_expected, draws), fit._dense, lanes_per_set=1 + draws.number // 16, label="Information"
     )
@@ -160,7 +150,7 @@ def _column(lanes: Lanes, name: str) -> np.ndarray:
     return codes
 
 
-def _read_clusters(fit: "Fit", cluster: Any) -> np.ndarray | None:
+def _read_clusters(fit: FitState, cluster: Any) -> np.ndarray | None:
     """Whole numbers, or NaN for a missing label, with the data sets on the last axis."""
     if cluster is None:
         return None

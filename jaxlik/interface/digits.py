@@ -1,22 +1,20 @@
 """Name the float32 data that has lost digits which matter to a fit."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
 from jaxlik.engine.packing import take
 from jaxlik.inference.fit.digits import shift_by_rounding
+from jaxlik.interface.state import FitState
 from jaxlik.problem.faults import listing
-
-if TYPE_CHECKING:
-    from jaxlik.interface.fit import Fit
 
 _MATTERS = 0.01  # standard errors
 
 
-def lost_digits(fit: "Fit", dtypes: tuple[Any, ...]) -> list[str]:
+def lost_digits(fit: FitState, dtypes: tuple[Any, ...]) -> list[str]:
     """A sentence to warn with, or none. `dtypes` are those in which the user gave the data's arrays."""
     names: dict[str, Any] = {}
     affected = 0

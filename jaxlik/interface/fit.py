@@ -1,7 +1,7 @@
 """The result of a fit, and the questions that can be asked of it."""
 
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,6 @@ import jax
 import numpy as np
 
 from jaxlik.inference.fit.estimate import DENSE_AT_MOST, Estimate
-from jaxlik.inference.fit.matrix_free import densified
 from jaxlik.inference.fit.multistart import Outcomes
 from jaxlik.interface import (
     bootstrap,
@@ -25,12 +24,12 @@ from jaxlik.interface import (
     profile,
 )
 from jaxlik.interface.on_demand import stderr_on_demand
+from jaxlik.interface.state import FitState
 from jaxlik.linalg.arrays import Array, namespace
 from jaxlik.precision import float64, is_traced
 from jaxlik.problem import elements
-from jaxlik.problem.problem import Problem
-from jaxlik.problem.targets import Target, fixed_elements
-from jaxlik.results.base import Result
+from jaxlik.problem.targets import fixed_elements
+from jaxlik.results.fit import Target
 from jaxlik.results.hypothesis import Test
 from jaxlik.results.intervals import Intervals
 from jaxlik.results.joint import Contour, Surface
@@ -41,17 +40,11 @@ from jaxlik.status import Status
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Result):
+class Fit(FitState):
     """A maximum of the likelihood, with its status. Immutable; its numbers are NumPy arrays.
 
     A batch has a leading axis on every number, and `len(fit)`, `fit[i]` and `fit[mask]`.
     """
-
-    _problem: Problem
-    _estimate: Estimate
-    _start: Array
-    _outcomes: Outcomes | None = None
-    _covariance: covariance.Covariance | None = None
 
     @property
     def labels(self) -> list[str]:
@@ -290,60 +283,11 @@ class Fit(Result):
         return replace(self, _problem=problem, _estimate=estimate, _start=start, _outcomes=outcomes, _covariance=other)
 
     @cached_property
-    def _dense(self) -> Estimate:
-        """The estimate with its whole Hessian, which a fit of many parameters does not form until it is needed."""
-        if self._estimate.dense:
-            return self._estimate
-        with float64():
-            return self._problem.map(densified, self._estimate)
-
-    @property
-    def _whole(self) -> Estimate:
-        """`_dense`, with the covariance that was asked for."""
-        other = self._covariance
-        return self._dense if other is None else self._dense._replace(H=other.H, inverse=other.inverse)
-
-    @property
-    def _reported(self) -> Estimate:
-        """The same covariance, with no matrix formed for its sake."""
-        return self._estimate if self._covariance is None else self._whole
-
-    @cached_property
     def _stderr(self) -> Array:
         return self._outward(elements.stderr(self._problem.space, self._whole))
 
     def _with(self, estimate: Estimate) -> "Fit":
-        """At a better maximum. A sandwich fit runs no search, and so never meets one."""
+        """A sandwich fit runs no search, and so never meets a better maximum."""
         fit = replace(self, _estimate=estimate, _outcomes=self._outcomes or Outcomes.of(self._estimate))
         draws = self._covariance and self._covariance.draws
         return replace(fit, _covariance=covariance.expected(fit, draws)) if draws else fit
-
-    def _compute(self, job: Callable[..., Any], *inputs: Any, functions: Any = None, lanes_per_set: int = 1) -> Any:
-        """A `job(lanes, box, estimate, *inputs)` with no search in it, which gradients pass straight through."""
-        problem = self._problem
-        if problem.is_live(self._estimate.f, inputs, functions and functions.program.consts):
-            return problem.live(job, self._reported, *inputs, functions=functions)
-        return problem.map(job, self._reported, *inputs, functions=functions, lanes_per_set=lanes_per_set)
-
-    def _leading(self, array: Array) -> Array:
-        """Data sets first → as users see it: read-only, and for a single fit without that axis."""
-        array = array[0] if self._problem.count is None else array[...]
-        if isinstance(array, np.ndarray):
-            array.flags.writeable = False
-        return array
-
-    def _outward(self, array: Array) -> Array:
-        """Data sets last → as users see it."""
-        return self._leading(array.T if array.ndim < 3 else array.transpose(-1, *range(array.ndim - 1)))
-
-    def _status(self, codes: Array) -> Any:
-        codes = self._outward(codes)
-        return Status(int(codes)) if isinstance(codes, np.integer) else codes
-
-    def _tree(self, x: Array) -> Any:
-        """Coordinates (..., p, data sets) → the user's pytree."""
-        space = self._problem.space
-        if not space.constrained:
-            return space.tree(self._outward(x))
-        with float64():
-            return space.tree(elements.values(space, self._outward(x)))

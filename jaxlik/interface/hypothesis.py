@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 
+from jaxlik.arguments import require_choice
 from jaxlik.inference.fit.identified import Identified, count_ridges, identify, may_have_ridges
 from jaxlik.inference.methods.calibration import Simulation
 from jaxlik.inference.methods.inversion import statistic_test
@@ -16,6 +17,7 @@ from jaxlik.inference.profile.hold import ProfilePoint
 from jaxlik.inference.profile.points import Points, find_points
 from jaxlik.interface import asking, methods
 from jaxlik.interface.profile import ask_curve, require_valid, settle
+from jaxlik.interface.state import FitState
 from jaxlik.linalg.arrays import Array, namespace
 from jaxlik.precision import float64, is_traced
 from jaxlik.problem import angles
@@ -23,13 +25,12 @@ from jaxlik.problem.starts import per_data_set
 from jaxlik.problem.targets import Targets, resolve
 from jaxlik.results.hypothesis import Test
 
-if TYPE_CHECKING:
-    from jaxlik.interface.fit import Fit
-
 _NO_COST = 1e-2  # a statistic below this may be all that a search left to gain
 
 
-def test(fit: "Fit", null: Mapping[Any, Any], name: str | None, alternative: str, draws: int | None, seed: int) -> Test:
+def test(
+    fit: FitState, null: Mapping[Any, Any], name: str | None, alternative: str, draws: int | None, seed: int
+) -> Test:
     named, goal = read_null(fit, null, alternative)
     method = methods.choose(fit, name, draws, seed, goal, named.consts)
     if method.name == "rstar" and len(goal) > 1:
@@ -52,11 +53,11 @@ def test(fit: "Fit", null: Mapping[Any, Any], name: str | None, alternative: str
     return _as_test(fit, named, goal, method, alternative, point, _twice_the_fall(fit, point), sign, df)
 
 
-def _twice_the_fall(fit: "Fit", point: ProfilePoint) -> Array:
+def _twice_the_fall(fit: FitState, point: ProfilePoint) -> Array:
     return namespace(point.f, fit._estimate.f).maximum(2 * (point.f[0] - fit._estimate.f), 0.0)
 
 
-def _by_simulation(fit: "Fit", named: Targets, goal: Array, method: methods.Method, simulation: Simulation) -> Test:
+def _by_simulation(fit: FitState, named: Targets, goal: Array, method: methods.Method, simulation: Simulation) -> Test:
     job = partial(simulation.test, named.flat[:, None])
     fit, found, notes = asking.ask(fit, job, goal, functions=named.functions, lanes_per_set=method.lanes, label="Tests")
     tail, points = found.tail, Points(ProfilePoint(*(array[None] for array in found.point)), None, found.better)
@@ -70,7 +71,7 @@ def _by_simulation(fit: "Fit", named: Targets, goal: Array, method: methods.Meth
 
 
 def _as_test(
-    fit: "Fit",
+    fit: FitState,
     named: Targets,
     goal: Array,
     method: methods.Method,
@@ -106,7 +107,7 @@ def _as_test(
     )
 
 
-def _identify(fit: "Fit", named: Targets, null: Array | None) -> Identified:
+def _identify(fit: FitState, named: Targets, null: Array | None) -> Identified:
     count = len(named.flat)
     if _has_no_ridges(fit) and (named.functions is None or count == 1):
         return Identified(np.full(fit._estimate.status.shape, count), np.eye(count)[..., None])
@@ -114,7 +115,7 @@ def _identify(fit: "Fit", named: Targets, null: Array | None) -> Identified:
     return fit._problem.map(job, fit._estimate, fit._start, null, functions=named.functions, lanes_per_set=2)
 
 
-def redundant(fit: "Fit") -> Array:
+def redundant(fit: FitState) -> Array:
     """For each data set, how many of its free parameters the others can stand in for."""
     if _has_no_ridges(fit):
         return 0 * fit._estimate.status
@@ -122,12 +123,12 @@ def redundant(fit: "Fit") -> Array:
         return fit._problem.map(count_ridges, fit._estimate, fit._start, lanes_per_set=2)
 
 
-def _has_no_ridges(fit: "Fit") -> bool:
+def _has_no_ridges(fit: FitState) -> bool:
     """Whether that is known without a pass over the data."""
     return not is_traced(fit._estimate.status) and not may_have_ridges(fit._estimate).any()
 
 
-def _about_ridges(fit: "Fit", named: Targets, df: np.ndarray) -> list[str]:
+def _about_ridges(fit: FitState, named: Targets, df: np.ndarray) -> list[str]:
     if df.all():
         return []
     whose = "" if fit._problem.count is None else f" in {(df == 0).sum():,} of {df.size:,} data sets"
@@ -137,7 +138,7 @@ def _about_ridges(fit: "Fit", named: Targets, df: np.ndarray) -> list[str]:
     ]
 
 
-def _about_bounds(fit: "Fit", named: Targets, x: Array, alternative: str) -> str:
+def _about_bounds(fit: FitState, named: Targets, x: Array, alternative: str) -> str:
     """Where the maximum `x` under the null touches a bound, χ² does not hold (Self and Liang 1987, JASA 82, 605)."""
     space, moving = fit._problem.space, ~fit._problem.pinned[:, None]
     low, high = moving & (x == space.lower[:, None]), moving & (x == space.upper[:, None])
@@ -165,9 +166,9 @@ def _about_bounds(fit: "Fit", named: Targets, x: Array, alternative: str) -> str
     )
 
 
-def read_null(fit: "Fit", null: Mapping[Any, Any], alternative: str) -> tuple[Targets, Array]:
+def read_null(fit: FitState, null: Mapping[Any, Any], alternative: str) -> tuple[Targets, Array]:
     """The restricted targets, and their values (k, 1 or data sets)."""
-    asking.require_choice("alternative", alternative, ("two-sided", "less", "greater"))
+    require_choice("alternative", alternative, ("two-sided", "less", "greater"))
     if not isinstance(null, Mapping):
         raise TypeError(f"`null` must be a dict of {{target: value}}, such as {{'mu': 0.0}}, not {null!r}.")
     named = resolve(fit._problem, [(None, target) for target in null])
@@ -181,10 +182,11 @@ def read_null(fit: "Fit", null: Mapping[Any, Any], alternative: str) -> tuple[Ta
     for index, row in zip(named.flat, rows):
         require_valid(fit, "The null value", index, row)
     xp = namespace(*rows)
-    return named, angles.near_estimate(fit, named.flat, xp.stack(xp.broadcast_arrays(*rows)))
+    values = xp.stack(xp.broadcast_arrays(*rows))
+    return named, angles.near_estimate(fit._problem.space, fit._estimate, named.flat, values)
 
 
-def describe_null(fit: "Fit", named: Targets, goal: Array) -> dict[str, Any]:
+def describe_null(fit: FitState, named: Targets, goal: Array) -> dict[str, Any]:
     """`{name: value}`, with a leading axis only where the value differs by data set."""
     parts = np.split(np.arange(len(goal)), np.cumsum([index.size for index in named.indices])[:-1])
     lead = goal.shape[1:] if goal.shape[1] > 1 else ()

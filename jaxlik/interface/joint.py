@@ -3,27 +3,27 @@
 import math
 import numbers
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
 
+from jaxlik.arguments import normal_quantile
 from jaxlik.inference.regions.contour import Edge, find_contour
 from jaxlik.inference.regions.surface import GRID_POINTS, choose_grids, find_surface, pairs
 from jaxlik.interface import asking
 from jaxlik.interface.profile import grid_length, in_blocks, read_grid, settle
+from jaxlik.interface.state import FitState
 from jaxlik.linalg.arrays import namespace
 from jaxlik.problem import sizes
-from jaxlik.problem.targets import Target, Targets, resolve_scalars
+from jaxlik.problem.targets import Targets, resolve_scalars
+from jaxlik.results.fit import Target
 from jaxlik.results.joint import Contour, Surface
 from jaxlik.status import End
 
-if TYPE_CHECKING:
-    from jaxlik.interface.fit import Fit
 
-
-def contour(fit: "Fit", target_a: Target, target_b: Target, level: float, points: int) -> Contour:
-    asking.normal_quantile(level)
+def contour(fit: FitState, target_a: Target, target_b: Target, level: float, points: int) -> Contour:
+    normal_quantile(level)
     if not (isinstance(points, numbers.Integral) and points >= 4):
         raise ValueError(f"`points` is {points!r}, but must be a whole number, at least 4.")
     sizes.require_contour(int(points), fit._problem.count, fit._problem.space.size)
@@ -49,7 +49,7 @@ def contour(fit: "Fit", target_a: Target, target_b: Target, level: float, points
     )
 
 
-def surface(fit: "Fit", target_a: Target, target_b: Target, grid_a: Any, grid_b: Any) -> Surface:
+def surface(fit: FitState, target_a: Target, target_b: Target, grid_a: Any, grid_b: Any) -> Surface:
     named, names = _resolve_pair(fit, target_a, target_b)
     cells = math.prod(grid_length(fit, grid, GRID_POINTS) for grid in (grid_a, grid_b))
     sizes.require_grid(cells, fit._problem.count, fit._problem.space.size)
@@ -83,7 +83,7 @@ def surface(fit: "Fit", target_a: Target, target_b: Target, grid_a: Any, grid_b:
     )
 
 
-def _resolve_pair(fit: "Fit", target_a: Target, target_b: Target) -> tuple[Targets, tuple[str, str]]:
+def _resolve_pair(fit: FitState, target_a: Target, target_b: Target) -> tuple[Targets, tuple[str, str]]:
     named = resolve_scalars(fit._problem, target_a, target_b)
     a, b = named.names
     if target_a is target_b or named.flat[0] == named.flat[1]:
@@ -91,7 +91,7 @@ def _resolve_pair(fit: "Fit", target_a: Target, target_b: Target) -> tuple[Targe
     return named, ((a, b) if a != b else (f"{a} 1", f"{b} 2"))
 
 
-def _trouble(fit: "Fit", names: tuple[str, str], edge: Edge) -> list[str]:
+def _trouble(fit: FitState, names: tuple[str, str], edge: Edge) -> list[str]:
     troubles = {
         "is OPEN: it reaches to infinity, so some of its points are infinite. The data does not bound it that way.": (
             edge.status == End.OPEN

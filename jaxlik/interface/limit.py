@@ -1,26 +1,25 @@
 """`Fit.upper_limit`."""
 
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
+from jaxlik.arguments import normal_quantile, require_choice
 from jaxlik.inference.methods.draws import Draws
 from jaxlik.inference.methods.limits import ASYMPTOTIC_POINTS, SIMULATED_POINTS, Limits, find_limits
 from jaxlik.interface import asking, methods
+from jaxlik.interface.state import FitState
 from jaxlik.objective.generating import Generator
 from jaxlik.problem import sizes
-from jaxlik.problem.targets import Target, resolve_scalars
+from jaxlik.problem.targets import resolve_scalars
+from jaxlik.results.fit import Target
 from jaxlik.results.limit import UpperLimit
 from jaxlik.status import End
 
-if TYPE_CHECKING:
-    from jaxlik.interface.fit import Fit
 
-
-def upper_limit(fit: "Fit", target: Target, level: float, method: str, draws: int | None, seed: int) -> UpperLimit:
-    quantile, named = asking.normal_quantile(level), resolve_scalars(fit._problem, target)
-    asking.require_choice("method", method, ("cls", "simulation"))
+def upper_limit(fit: FitState, target: Target, level: float, method: str, draws: int | None, seed: int) -> UpperLimit:
+    quantile, named = normal_quantile(level), resolve_scalars(fit._problem, target)
+    require_choice("method", method, ("cls", "simulation"))
     methods.require_true_model(fit, "`upper_limit`")
     methods.require_untraced(fit, "`upper_limit`", named.consts)
     index, space = int(named.flat[0]), fit._problem.space
@@ -60,7 +59,7 @@ def upper_limit(fit: "Fit", target: Target, level: float, method: str, draws: in
     )
 
 
-def _trouble(fit: "Fit", name: str, found: Limits, simulated: bool) -> list[str]:
+def _trouble(fit: FitState, name: str, found: Limits, simulated: bool) -> list[str]:
     def whose(mask: np.ndarray) -> str:
         sets = mask.any(axis=0)
         return name if fit._problem.count is None else f"{name} in {sets.sum():,} of {sets.size:,} data sets"

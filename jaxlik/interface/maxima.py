@@ -1,22 +1,18 @@
 """The distinct maxima among the places that several starts led to."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from jaxlik.inference.fit.multistart import Outcomes
+from jaxlik.interface.state import FitState
 from jaxlik.problem.angles import nearest_turn
 from jaxlik.results.maxima import Maxima
 from jaxlik.status import Status
-
-if TYPE_CHECKING:
-    from jaxlik.interface.fit import Fit
 
 _SAME_HEIGHT = 1e-4  # in log-likelihood
 _SAME_PLACE = 1e-2  # in conditional standard errors
 
 
-def distinct_maxima(fit: "Fit") -> Maxima:
+def distinct_maxima(fit: FitState) -> Maxima:
     if fit._problem.count is not None:
         raise ValueError("`maxima` describes one data set. Use `fit[i].maxima`.")
     best = fit._estimate

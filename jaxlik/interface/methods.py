@@ -1,23 +1,21 @@
 """The choice of `method`, and a check that the model has what it needs."""
 
 import numbers
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxlik.arguments import require_choice
 from jaxlik.inference.methods.adjusted import CoxReid, Modified
 from jaxlik.inference.methods.calibration import Simulation
 from jaxlik.inference.methods.draws import Draws
 from jaxlik.inference.methods.inversion import Statistic
 from jaxlik.inference.methods.rstar import RStar
 from jaxlik.inference.methods.score import Score
-from jaxlik.interface import asking
+from jaxlik.interface.state import FitState
 from jaxlik.objective.generating import Generator
 from jaxlik.problem import sizes
 from jaxlik.status import Status
-
-if TYPE_CHECKING:
-    from jaxlik.interface.fit import Fit
 
 METHODS = "profile", "wald", "score", "cox-reid", "modified", "rstar", "simulation"
 REFITS, MOMENTS = 10_000, 1_000  # the default numbers of draws: for tail areas, and for covariances
@@ -49,11 +47,11 @@ class Method(NamedTuple):
             sizes.require_draws(self.draws.number, readings * (1 if self.refits else 2 * parameters + 1))
 
 
-def choose(fit: "Fit", name: str | None, draws: int | None, seed: int, *traced: Any) -> Method:
+def choose(fit: FitState, name: str | None, draws: int | None, seed: int, *traced: Any) -> Method:
     """`traced` are the question's own arguments that may belong to a user's trace."""
     if name is None:
         name = "wald" if fit.covariance_kind == "sandwich" else "profile"
-    asking.require_choice("method", name, METHODS)
+    require_choice("method", name, METHODS)
     if name != "wald":
         require_true_model(fit, f"method={name!r}")
     if name in ("profile", "wald"):
@@ -73,7 +71,7 @@ def choose(fit: "Fit", name: str | None, draws: int | None, seed: int, *traced: 
     return Method(name, {"score": Score, "modified": Modified, "rstar": RStar}[name](moments), moments)
 
 
-def require_true_model(fit: "Fit", what: str) -> None:
+def require_true_model(fit: FitState, what: str) -> None:
     if fit.covariance_kind == "sandwich":
         raise ValueError(
             f"{what} relies on the model being right, which a sandwich covariance says it may not be. Use "
@@ -81,12 +79,12 @@ def require_true_model(fit: "Fit", what: str) -> None:
         )
 
 
-def require_untraced(fit: "Fit", what: str, *more: Any) -> None:
+def require_untraced(fit: FitState, what: str, *more: Any) -> None:
     if fit._problem.is_live(fit._estimate.f, more):
         raise TypeError(f"{what} does not work inside jit, vmap or grad. For many data sets, use `fit_batch`.")
 
 
-def require_terms(fit: "Fit", what: str, or_else: str = "") -> None:
+def require_terms(fit: FitState, what: str, or_else: str = "") -> None:
     if np.isnan(fit._problem.observations).any():
         raise ValueError(
             f"{what} needs the score of each observation, but `logpdf` returns only their total. "
@@ -94,7 +92,7 @@ def require_terms(fit: "Fit", what: str, or_else: str = "") -> None:
         )
 
 
-def generator(fit: "Fit", name: str, what: str, or_else: str = "") -> Generator:
+def generator(fit: FitState, name: str, what: str, or_else: str = "") -> Generator:
     """The model's `simulate` or `expected_data`."""
     found = fit._problem.generators.get(name)
     if found is None:
@@ -104,7 +102,7 @@ def generator(fit: "Fit", name: str, what: str, or_else: str = "") -> Generator:
     return found
 
 
-def refit_draws(fit: "Fit", what: str, draws: int | None, seed: int) -> Draws:
+def refit_draws(fit: FitState, what: str, draws: int | None, seed: int) -> Draws:
     """For data sets that are to be fitted."""
     found = _draws(fit, what, REFITS if draws is None else draws, seed, 1, 1)
     for part, _ in fit._problem.parts:
@@ -116,7 +114,7 @@ def refit_draws(fit: "Fit", what: str, draws: int | None, seed: int) -> Draws:
     return found
 
 
-def moment_draws(fit: "Fit", what: str, draws: int | None, seed: int) -> Draws:
+def moment_draws(fit: FitState, what: str, draws: int | None, seed: int) -> Draws:
     """For covariances, which are singular unless there are more draws than parameters."""
     size = fit._problem.space.size
     return _draws(fit, what, max(MOMENTS, 4 * size) if draws is None else draws, seed, size + 2, 2 * size + 1)
@@ -131,7 +129,7 @@ def require_resolution(draws: Draws, share: float, what: str) -> None:
         )
 
 
-def why_unsound(fit: "Fit", method: Method, singular: np.ndarray, failed: np.ndarray) -> list[str]:
+def why_unsound(fit: FitState, method: Method, singular: np.ndarray, failed: np.ndarray) -> list[str]:
     """What to say when the method's result is NaN for the data sets marked `failed`. Raises for a misused model."""
     if singular.any():
         cure = (
@@ -176,7 +174,7 @@ def failed_refits(failed: np.ndarray, draws: Draws) -> list[str]:
     ]
 
 
-def _draws(fit: "Fit", what: str, number: Any, seed: Any, least: int, numbers_per_draw: int) -> Draws:
+def _draws(fit: FitState, what: str, number: Any, seed: Any, least: int, numbers_per_draw: int) -> Draws:
     made = generator(fit, "simulate", what)
     if not (isinstance(number, numbers.Integral) and not isinstance(number, bool) and int(number) >= least):
         raise ValueError(f"`draws` is {number!r}, but {what} needs a whole number here, at least {least}.")

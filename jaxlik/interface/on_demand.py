@@ -2,22 +2,20 @@
 
 from collections.abc import Iterator, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
 
 from jaxlik.inference.fit.estimate import too_large
 from jaxlik.inference.methods.wald import linearise
+from jaxlik.interface.state import FitState
 from jaxlik.precision import float64
-
-if TYPE_CHECKING:
-    from jaxlik.interface.fit import Fit
 
 _MOST_ELEMENTS = 200  # of one array; each costs a solve by conjugate gradients
 
 
-def stderr_on_demand(fit: "Fit") -> Mapping[Any, Any]:
+def stderr_on_demand(fit: FitState) -> Mapping[Any, Any]:
     space = fit._problem.space
     coordinates = space.tree(space.coordinate_of)
     if not isinstance(coordinates, dict):
@@ -26,7 +24,7 @@ def stderr_on_demand(fit: "Fit") -> Mapping[Any, Any]:
 
 
 class _StandardErrors(Mapping[Any, Any]):
-    def __init__(self, fit: "Fit", coordinates: dict[Any, Any]):
+    def __init__(self, fit: FitState, coordinates: dict[Any, Any]):
         self._fit, self._coordinates = fit, coordinates
 
     def __getitem__(self, key: Any) -> Any:

@@ -1,13 +1,15 @@
 """`Fit.profile`."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxlik.arguments import normal_quantile
 from jaxlik.engine.lanes import Lanes
 from jaxlik.inference import implicit
 from jaxlik.inference.fit.estimate import Estimate
@@ -19,22 +21,32 @@ from jaxlik.inference.profile.hold import ProfilePoint
 from jaxlik.inference.profile.points import Points
 from jaxlik.interface import asking, methods
 from jaxlik.interface.confint import intervals
+from jaxlik.interface.state import FitState
 from jaxlik.linalg.arrays import Array, namespace
 from jaxlik.precision import float64, is_traced, require_float64
 from jaxlik.problem import angles, sizes
 from jaxlik.problem.starts import require_inside
-from jaxlik.problem.targets import Target, Targets, resolve_scalars
+from jaxlik.problem.targets import Targets, resolve_scalars
+from jaxlik.results.fit import Target
 from jaxlik.results.profile import Profile
 from jaxlik.searches.bounds import Box
 from jaxlik.status import Status
 
-if TYPE_CHECKING:
-    from jaxlik.interface.fit import Fit
-
 _FEWEST_POINTS = 2048  # of a grid that are searched side by side, however large the model
 
 
-def profile(fit: "Fit", target: Target, grid: Any, name: str, draws: int | None, seed: int) -> Profile:
+@dataclass(frozen=True, eq=False)
+class _Solved:
+    named: Targets
+    points: Points | Curve
+    method: methods.Method
+
+    def region(self, fit: FitState, level: float) -> Any:
+        with float64():
+            return _region(fit, self.named, self.points, level, self.method)
+
+
+def profile(fit: FitState, target: Target, grid: Any, name: str, draws: int | None, seed: int) -> Profile:
     named = resolve_scalars(fit._problem, target)
     count = grid_length(fit, grid, GRID_POINTS)
     sizes.require_grid(count, fit._problem.count, fit._problem.space.size)
@@ -56,11 +68,6 @@ def profile(fit: "Fit", target: Target, grid: Any, name: str, draws: int | None,
         fit, found, point = ask_curve(fit, named, method, statistic_curve, None if grid is None else grid[:, None])
         grid, statistic = found.goals[:, 0], found.z**2
     linear = fit._compute(partial(linearise, targets=named.flat), functions=named.functions)
-
-    def region(level: float) -> Any:
-        with float64():
-            return _region(fit, named, found, level, method)
-
     return Profile(
         name=named.names[0],
         method=method.name,
@@ -73,13 +80,13 @@ def profile(fit: "Fit", target: Target, grid: Any, name: str, draws: int | None,
         stderr=fit._outward(linear.stderr[0]),
         fit=fit,
         evaluations=fit._outward(point.evaluations.sum(axis=0).round().astype(int)),
-        _region=region,
+        _solved=_Solved(named, found, method),
     )
 
 
 def ask_curve(
-    fit: "Fit", named: Targets, method: methods.Method, job: Callable[..., Curve], goals: Array
-) -> tuple["Fit", Curve, ProfilePoint]:
+    fit: FitState, named: Targets, method: methods.Method, job: Callable[..., Curve], goals: Array
+) -> tuple[FitState, Curve, ProfilePoint]:
     """A method's statistic at `goals` (points, k, 1 or data sets), after one warning of any trouble."""
     job = partial(job, method.statistic, named.flat[:, None])
     count = GRID_POINTS if goals is None else len(goals)
@@ -93,7 +100,7 @@ def ask_curve(
     return fit, curve, settle(fit, named, curve.goals, Points(curve.point, None, curve.better), notes, method.name)
 
 
-def grid_length(fit: "Fit", grid: Any, default: int) -> int:
+def grid_length(fit: FitState, grid: Any, default: int) -> int:
     """From its shape alone."""
     if grid is None:
         return default
@@ -104,7 +111,7 @@ def grid_length(fit: "Fit", grid: Any, default: int) -> int:
     return shape[-1]
 
 
-def read_grid(fit: "Fit", index: int, grid: Any) -> Array:
+def read_grid(fit: FitState, index: int, grid: Any) -> Array:
     """(points, 1 or data sets), or None. `grid_length` has checked its shape."""
     if grid is None:
         return None
@@ -115,7 +122,7 @@ def read_grid(fit: "Fit", index: int, grid: Any) -> Array:
     return grid
 
 
-def require_valid(fit: "Fit", what: str, index: int, values: Array) -> None:
+def require_valid(fit: FitState, what: str, index: int, values: Array) -> None:
     """Values (..., 1 or data sets) for one target. Those given by data set may be out of range, and fail alone."""
     space = fit._problem.space
     if is_traced(values) or values.shape[-1] > 1:
@@ -126,7 +133,7 @@ def require_valid(fit: "Fit", what: str, index: int, values: Array) -> None:
         raise ValueError(f"{what} is not finite. Give finite numbers.")
 
 
-def settle(fit: "Fit", named: Targets, goals: Array, points: Points, notes: list[str], method: str) -> Any:
+def settle(fit: FitState, named: Targets, goals: Array, points: Points, notes: list[str], method: str) -> Any:
     """The points of an answer: live under a trace, and otherwise after one warning of any trouble."""
     point, problem, index = points.point, fit._problem, named.flat[:, None]
     live = problem.is_live(fit._estimate.f, goals, named.consts)
@@ -174,8 +181,8 @@ def _curve_block(target: int, lanes: Lanes, box: Box, fit: Estimate, grid: Array
     return in_blocks(partial(find_curve, target=target), lanes, box, fit, grid)
 
 
-def _region(fit: "Fit", named: Targets, points: Points | Curve, level: float, method: methods.Method) -> Any:
-    quantile = asking.normal_quantile(level)
+def _region(fit: FitState, named: Targets, points: Points | Curve, level: float, method: methods.Method) -> Any:
+    quantile = normal_quantile(level)
     if is_traced(points.point.f, fit._estimate.f):
         raise TypeError("A region has any number of pieces, so it cannot be traced. Use `fit.confint` instead.")
     if method.name == "wald":

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
+from jaxlik.data.grouping import Grouping
 from jaxlik.data.sample import Sample
 from jaxlik.engine import traced
 from jaxlik.engine.blocks import Block, cut, map_blocks
@@ -44,6 +45,10 @@ class Problem:
     executor: Executor | None = None
     counted: Program | None = None  # which terms are observations, if not all
     generators: Mapping[str, Generator] = field(default_factory=dict)
+
+    @property
+    def grouping(self) -> Grouping | None:
+        return None
 
     @property
     def groups(self) -> dict[str, np.ndarray] | None:

@@ -11,8 +11,7 @@ from jaxlik.objective.targets import Functions
 from jaxlik.parameters.layout import take_apart
 from jaxlik.parameters.space import Space
 from jaxlik.problem.problem import Problem
-
-Target = str | Callable[[Any], Any]
+from jaxlik.results.fit import Target
 
 
 class Targets(NamedTuple):

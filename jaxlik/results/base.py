@@ -1,23 +1,27 @@
 """What every result can do."""
 
-from typing import Any
+from typing import Any, ClassVar, Protocol
+
+
+class Display(Protocol):
+    """What shows results. It must know each kind of them, so they cannot import it."""
+
+    def as_text(self, result: "Result") -> str: ...
+    def as_html(self, result: "Result") -> str: ...
+    def as_frame(self, result: "Result", backend: str) -> Any: ...
+    def plot(self, result: "Result", ax: Any, **options: Any) -> Any: ...
 
 
 class Result:
-    """Prints as a table, shows in a notebook, becomes a data frame and, where a picture helps, plots itself.
+    """Prints as a table, shows in a notebook, becomes a data frame and, where a picture helps, plots itself."""
 
-    The work is done in `jaxlik.display`, which is loaded on first use.
-    """
+    _display: ClassVar[Display]  # `jaxlik.display`, set when the package is imported
 
     def __repr__(self) -> str:
-        from jaxlik import display
-
-        return display.as_text(self)
+        return self._display.as_text(self)
 
     def _repr_html_(self) -> str:
-        from jaxlik import display
-
-        return display.as_html(self)
+        return self._display.as_html(self)
 
     def to_frame(self, *, backend: str = "pandas") -> Any:
         """A tidy table with every number in full, and statuses as words.
@@ -28,9 +32,7 @@ class Result:
         Args:
             backend: `"pandas"`, `"polars"` or `"pyarrow"`.
         """
-        from jaxlik import display
-
-        return display.as_frame(self, backend)
+        return self._display.as_frame(self, backend)
 
     def plot(self, ax: Any = None, **options: Any) -> Any:
         """Draw on the Matplotlib axes `ax`, by default those of a new figure, and return them.
@@ -38,6 +40,4 @@ class Result:
         A plot of several panels takes and returns an array of axes. The manual's page on results
         lists the options of each kind of result.
         """
-        from jaxlik import display
-
-        return display.plot(self, ax, **options)
+        return self._display.plot(self, ax, **options)

@@ -1,10 +1,15 @@
 """A profile-likelihood curve."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from jaxlik.results.base import Result
+
+
+class SolvedPoints(Protocol):
+    """The searches behind a profile, from which the ends of a region start."""
+
+    def region(self, fit: Any, level: float) -> Any: ...
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -34,7 +39,7 @@ class Profile(Result):
     stderr: Any
     fit: Any
     evaluations: Any
-    _region: Callable[[float], Any]
+    _solved: SolvedPoints
 
     def region(self, level: float = 0.95) -> Any:
         """The confidence region as a list of `(low, high)` pieces; in a batch, a list for each data set.
@@ -42,4 +47,4 @@ class Profile(Result):
         It has the piece that holds the estimate and every piece that holds a grid point. Ends are
         solved exactly, beyond the grid if need be, and are infinite where the region is open.
         """
-        return self._region(level)
+        return self._solved.region(self.fit, level)

@@ -1,6 +1,7 @@
 """Plots, checked by what they draw."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -60,7 +61,7 @@ def test_each_piece_of_a_region_is_shaded_and_failed_points_are_marked():
     profile = replace(
         result("profile", False),
         status=np.array([0, 0, 0, jl.Status.NOT_CONVERGED, 0]),
-        _region=lambda level: [(-np.inf, -6.5), (-5.5, np.nan)],
+        _solved=SimpleNamespace(region=lambda fit, level: [(-np.inf, -6.5), (-5.5, np.nan)]),
     )
     ax = profile.plot()
     assert_allclose([patch.get_bbox().intervalx for patch in ax.patches], [[-7, -6.5], [-5.5, -5]])

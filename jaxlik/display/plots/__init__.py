@@ -4,9 +4,9 @@ from typing import Any
 
 from jaxlik.display.plots import fits, hypotheses, intervals, joint, limits, profiles
 from jaxlik.display.reading import for_kind
-from jaxlik.interface.fit import Fit
 from jaxlik.results.base import Result
 from jaxlik.results.comparison import Comparison
+from jaxlik.results.fit import FitLike
 from jaxlik.results.hypothesis import Test
 from jaxlik.results.intervals import Interval, Intervals
 from jaxlik.results.joint import Contour, Surface
@@ -15,7 +15,7 @@ from jaxlik.results.maxima import Maxima
 from jaxlik.results.profile import Profile
 
 _PLOTS = {
-    Fit: fits.plot_fit,
+    FitLike: fits.plot_fit,
     Maxima: fits.plot_maxima,
     Test: hypotheses.plot_test,
     Comparison: hypotheses.plot_comparison,

@@ -9,8 +9,8 @@ from matplotlib import rcParams
 from matplotlib.axes import Axes
 from scipy.special import chdtri
 
+from jaxlik.arguments import normal_quantile
 from jaxlik.display.text import printable
-from jaxlik.interface.asking import normal_quantile
 
 TROUBLE = "#d62728"
 GUIDE: dict[str, Any] = {"color": "0.5", "linewidth": 0.9}  # grey shows on light and on dark

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from jaxlik.arguments import require_choice
 from jaxlik.display.plots import canvas, choosing, joint
 from jaxlik.display.plots.profiles import draw_profile
 from jaxlik.display.reading import DataSets
-from jaxlik.interface.asking import require_choice
-from jaxlik.interface.fit import Fit
+from jaxlik.results.fit import FitLike
 from jaxlik.results.maxima import Maxima
 
 _MOST_CORNER_TARGETS = 8
 
 
-def plot_fit(fit: Fit, ax: Any, *, kind: str | None = None, targets: Any = None, **options: Any) -> Any:
+def plot_fit(fit: FitLike, ax: Any, *, kind: str | None = None, targets: Any = None, **options: Any) -> Any:
     sets = DataSets(fit)
     kind = kind or ("histograms" if sets.batch else "profiles")
     kinds = {"profiles": _plot_profiles, "corner": _plot_corner} | (
@@ -29,7 +29,7 @@ def _named(sets: DataSets, targets: Any) -> dict[str, Any]:
     """`{name: target}`, from targets given as to `confint`."""
     if isinstance(targets, Mapping):
         return {str(name): target for name, target in targets.items()}
-    free = {label: label for label in sets.free_labels()}
+    free = {label: label for label in sets.fit._free_labels()}
     if targets is None:
         return free
     labels, named = sets.fit.labels, dict[str, Any]()
@@ -38,7 +38,7 @@ def _named(sets: DataSets, targets: Any) -> dict[str, Any]:
             name = getattr(target, "__name__", "<lambda>")
             named[f"target {len(named) + 1}" if name == "<lambda>" or name in named else name] = target
         else:
-            named |= {labels[j]: labels[j] for j in sets.find(target) if labels[j] in free}
+            named |= {labels[j]: labels[j] for j in sets.fit._positions(target) if labels[j] in free}
     if not named:
         raise ValueError("There is nothing to plot. Name at least one label or function that is not fixed.")
     return named

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from jaxlik.arguments import require_choice
 from jaxlik.display.plots import canvas, choosing
 from jaxlik.display.reading import IntervalRows, method_name
 from jaxlik.display.rounding import percent
-from jaxlik.interface.asking import require_choice
 from jaxlik.results.intervals import Interval, Intervals
 from jaxlik.status import End
 

@@ -152,7 +152,8 @@ def _most_moved(profile: Profile, sets: DataSets, paths: np.ndarray, rows: np.nd
 
 
 def _named_paths(sets: DataSets, labels: str | Sequence[str]) -> list[int]:
-    positions = [j for label in ([labels] if isinstance(labels, str) else labels) for j in sets.find(label)]
+    labels = [labels] if isinstance(labels, str) else labels
+    positions = [j for label in labels for j in sets.fit._positions(label)]
     if not positions:
         raise ValueError("There is nothing to plot. Name at least one label.")
     return positions

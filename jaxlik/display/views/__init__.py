@@ -3,9 +3,9 @@
 from jaxlik.display.layout import View
 from jaxlik.display.reading import for_kind, is_traced
 from jaxlik.display.views import fits, hypotheses, intervals, regions
-from jaxlik.interface.fit import Fit
 from jaxlik.results.base import Result
 from jaxlik.results.comparison import Comparison
+from jaxlik.results.fit import FitLike
 from jaxlik.results.hypothesis import Test
 from jaxlik.results.intervals import Interval, Intervals
 from jaxlik.results.joint import Contour, Surface
@@ -14,7 +14,7 @@ from jaxlik.results.maxima import Maxima
 from jaxlik.results.profile import Profile
 
 _VIEWS = {
-    Fit: fits.fit_view,
+    FitLike: fits.fit_view,
     Maxima: fits.maxima_view,
     Interval: intervals.intervals_view,
     Intervals: intervals.intervals_view,

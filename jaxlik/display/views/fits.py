@@ -6,7 +6,7 @@ from jaxlik.display.layout import LISTED_ROWS, Row, Table, View, cut, in_which, 
 from jaxlik.display.reading import MANY_LABELS, DataSets
 from jaxlik.display.rounding import MISSING, counted, decimals, rounded
 from jaxlik.display.views.shared import status_note
-from jaxlik.interface.fit import Fit
+from jaxlik.results.fit import FitLike
 from jaxlik.results.maxima import Maxima
 from jaxlik.status import Status
 
@@ -18,7 +18,7 @@ _WHY_NO_STDERR = {
 _MAXIMA_LABELS = 6
 
 
-def fit_view(fit: Fit) -> View:
+def fit_view(fit: FitLike) -> View:
     sets, labels = DataSets(fit), fit.labels
     status = sets.first(fit.status)
     facts = [] if fit.covariance_kind == "observed" else [f"covariance: {fit.covariance_kind}"]
@@ -40,7 +40,7 @@ def fit_view(fit: Fit) -> View:
     return View(f"Fits to {counted(sets.count, 'data set')}: {tally(status, Status)}", facts, alerts, table, notes)
 
 
-def _measures(fit: Fit) -> list[str]:
+def _measures(fit: FitLike) -> list[str]:
     measures = f"log-likelihood {decimals(fit.loglik)}, AIC {decimals(fit.aic, 2)}"
     sizes = counted(fit.free_parameters, "free parameter")
     if np.isnan(fit.observations):
@@ -48,7 +48,7 @@ def _measures(fit: Fit) -> list[str]:
     return [f"{measures}, BIC {decimals(fit.bic, 2)}", f"{sizes}, {counted(fit.observations, 'observation')}"]
 
 
-def _estimates(fit: Fit, sets: DataSets, labels: list[str]) -> Table:
+def _estimates(fit: FitLike, sets: DataSets, labels: list[str]) -> Table:
     estimates, status, fixed = sets.elements(fit.params), sets.first(fit.status), set(fit.fixed)
     errors = sets.elements(fit.stderr) if len(labels) <= MANY_LABELS else None
 
@@ -67,7 +67,7 @@ def _estimates(fit: Fit, sets: DataSets, labels: list[str]) -> Table:
     return listing(sets, "label", columns, len(labels), row)
 
 
-def _spread(fit: Fit, sets: DataSets, labels: list[str]) -> Table | None:
+def _spread(fit: FitLike, sets: DataSets, labels: list[str]) -> Table | None:
     converged, estimates = fit.converged, sets.elements(fit.params)
     if not converged.any():
         return None
