@@ -5,16 +5,13 @@ import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from jaxlik.inference.fit.estimate import coordinate_stderr
+from jaxlik.interface.state import FitState
 from jaxlik.problem.faults import listing, point_in_words, why_invalid
 from jaxlik.status import FitWarning, Status
-
-if TYPE_CHECKING:
-    from jaxlik.interface.fit import Fit
 
 _PACKAGE = str(Path(__file__).parent.parent) + os.sep
 
@@ -27,14 +24,14 @@ def warn(message: str) -> None:
     warnings.warn(message, FitWarning, stacklevel=level)
 
 
-def warn_about_fit(fit: "Fit", notes: Sequence[str] = ()) -> None:
+def warn_about_fit(fit: FitState, notes: Sequence[str] = ()) -> None:
     if np.count_nonzero(fit._estimate.status > Status.AT_BOUND.value):
         notes = [*notes, fit.message]
     if notes:
         warn(" ".join(notes))
 
 
-def describe(fit: "Fit") -> str:
+def describe(fit: FitState) -> str:
     if fit._problem.count is None:
         return f"{Status(fit.status).name}: {_describe_one(fit)}"
     status = fit._estimate.status
@@ -49,14 +46,14 @@ def describe(fit: "Fit") -> str:
     return text
 
 
-def _first_trouble(fit: "Fit", row: int) -> str:
+def _first_trouble(fit: FitState, row: int) -> str:
     # Explaining an invalid start compiles, which one bad data set should not cost a good batch.
     if fit._estimate.status[row] == Status.INVALID and (fit._estimate.status != Status.INVALID).any():
         return "INVALID: its data has NaN or a bad code, or its log-density is not finite at the start."
     return fit[row].message
 
 
-def _describe_one(fit: "Fit") -> str:
+def _describe_one(fit: FitState) -> str:
     space, estimate, status = fit._problem.space, fit._estimate, fit.status
     x, side, recession, flat = (array[:, 0] for array in (estimate.x, estimate.side, estimate.recession, estimate.flat))
 
@@ -115,7 +112,7 @@ def _describe_one(fit: "Fit") -> str:
     )
 
 
-def _ridges(fit: "Fit", unidentified: np.ndarray) -> str:
+def _ridges(fit: FitState, unidentified: np.ndarray) -> str:
     space, estimate, sentences = fit._problem.space, fit._estimate, []
     for j in np.flatnonzero(estimate.flat[:, 0])[:3]:
         ridge = estimate.inverse[:, j, 0] / estimate.inverse[j, j, 0]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,11 +13,8 @@ from jaxlik.inference.fit.maximum import find_maximum
 from jaxlik.linalg.arrays import Array, choose, namespace, some
 from jaxlik.parameters.space import Space
 from jaxlik.precision import is_traced
+from jaxlik.problem.problem import Problem
 from jaxlik.searches.bounds import Box
-
-if TYPE_CHECKING:
-    from jaxlik.interface.fit import Fit
-    from jaxlik.problem.problem import Problem
 
 
 def nearest_turn(circular: np.ndarray, x: Array, centre: Array = 0.0) -> Array:
@@ -28,11 +25,10 @@ def nearest_turn(circular: np.ndarray, x: Array, centre: Array = 0.0) -> Array:
     return x - math.tau * xp.where(circular[:, None], xp.nan_to_num(xp.round((x - centre) / math.tau)), 0.0)
 
 
-def near_estimate(fit: "Fit", targets: np.ndarray, values: Array) -> Array:
+def near_estimate(space: Space, fit: Estimate, targets: np.ndarray, values: Array) -> Array:
     """Values (targets, 1 or data sets), with those of angles on the estimate's side of the seam."""
-    space = fit._problem.space
     at = np.minimum(targets, space.size - 1)
-    return nearest_turn(space.circular[at] & (targets < space.size), values, fit._estimate.x[at])
+    return nearest_turn(space.circular[at] & (targets < space.size), values, fit.x[at])
 
 
 def within_turns(space: Space, job: Callable[..., Any], turns: int = 1) -> Any:
@@ -46,7 +42,7 @@ def _within(circular: np.ndarray, half: float, job: Any, lanes: Lanes, box: Box,
     return job(lanes, box, fit, *inputs)
 
 
-def from_both_sides(problem: "Problem", fit: Estimate) -> Estimate:
+def from_both_sides(problem: Problem, fit: Estimate) -> Estimate:
     """Facing away from the data, a search takes a concentration or amplitude to 0, where the angle has no effect.
 
     The slope that holds it on that bound has the other sign half a turn away, so the search goes on from there.
