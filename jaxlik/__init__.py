@@ -11,9 +11,9 @@ from jaxlik.results.comparison import Comparison
 from jaxlik.results.hypothesis import Test
 from jaxlik.results.intervals import Interval, Intervals
 from jaxlik.results.joint import Contour, Surface
-from jaxlik.results.limit import UpperLimit
 from jaxlik.results.maxima import Maxima
 from jaxlik.results.profile import Profile
+from jaxlik.results.upper_limit import UpperLimit
 from jaxlik.status import End, FitWarning, Status
 
 _base.Result._display = display

@@ -19,7 +19,7 @@ from jaxlik.data.sample import Sample
 from jaxlik.engine.placement import run_once
 from jaxlik.parameters.space import Space, split
 from jaxlik.precision import is_traced
-from jaxlik.problem.faults import listing
+from jaxlik.problem.invalid import listing
 from jaxlik.tracing.reading import read_function
 
 _SPREAD = re.compile("scale|concentration|rate|precision|cov")  # in the names of distributions' arguments

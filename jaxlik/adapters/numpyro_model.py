@@ -77,7 +77,7 @@ class NumPyroModel(Model):
         (rows,) = np.nonzero(np.isfinite(estimate.point).all(axis=0) & ~np.isnan(estimate.f))
         if _scales.get(key) is None and rows.size:
             with float64():
-                sample = (problem if problem.count is None else problem.one(int(rows[0]))).sample
+                sample = (problem.parts[0][0] if problem.count is None else problem.one(int(rows[0]))).sample
                 found = numpyro_hierarchy.scales_of_effects(
                     self._sites, problem.space, sample, estimate.point[:, rows[0]], ~problem.pinned
                 )

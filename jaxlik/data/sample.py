@@ -1,5 +1,6 @@
 """One data set, or a batch of them, as the arrays that an objective reads."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -142,6 +143,23 @@ class Sample:
         """The first data set of a loaded block, as a single sample with its own copy."""
         arrays = [own_copy(a[0]) if batched else a for a, batched in zip(self.arrays, self.batched)]
         return replace(self, arrays=tuple(arrays), batched=(False,) * len(arrays))
+
+    def with_nan(self, position: int) -> Any:
+        """Which data sets have a NaN in that array, or None if surely none has. It is scanned only once."""
+        if position in self._scanned:
+            return self._scanned[position]
+        array, found = self.arrays[position], None
+        # NumPy's `min` finds a NaN without a copy, but on a device it may be lost.
+        clean = isinstance(array, np.ndarray) and array.dtype.kind == "f" and not math.isnan(array.min(initial=0.0))
+        if not (clean or array.dtype.kind in "iub"):
+            found = (array != array).any(axis=tuple(range(self.batched[position], array.ndim)))
+        if is_traced(found):  # which must not outlive its trace
+            return found
+        return self._scanned.setdefault(position, None if found is None else np.asarray(found))
+
+    @cached_property
+    def _scanned(self) -> dict[int, Any]:
+        return {}
 
     def checksums(self) -> np.ndarray:
         """One for each data set of a loaded block, to notice data that changes under a batch."""

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxlik.display.formats import counted, rounded
 from jaxlik.display.reading import DataSets, some_of
-from jaxlik.display.rounding import counted, rounded
 
 LISTED_DATA_SETS = 10
 LISTED_ROWS = 30

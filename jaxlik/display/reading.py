@@ -16,7 +16,7 @@ from jaxlik.results.comparison import Comparison
 from jaxlik.results.fit import FitLike
 from jaxlik.results.hypothesis import Test
 from jaxlik.results.intervals import Interval, Intervals
-from jaxlik.results.limit import UpperLimit
+from jaxlik.results.upper_limit import UpperLimit
 from jaxlik.status import Status
 
 MANY_LABELS = 500  # beyond this a fit keeps no Hessian, so standard errors are costly and not computed for show

@@ -6,8 +6,9 @@ from jaxlik.interface import asking
 from jaxlik.interface.fit import Fit
 from jaxlik.interface.hypothesis import p_value
 from jaxlik.interface.methods import require_true_model
-from jaxlik.interface.overlap import ROUNDED_SUM, overlap
 from jaxlik.precision import float64
+from jaxlik.problem.overlap import ROUNDED_SUM, overlap
+from jaxlik.problem.solving import Solution
 from jaxlik.results.comparison import Comparison
 
 
@@ -23,7 +24,8 @@ def compare(*fits: Fit) -> Comparison:
     for fit in fits:
         require_true_model(fit, "`compare`")
     with float64():
-        overlaps = [overlap(fits[at - 1], fits[at], at) for at in range(1, len(fits))]
+        found = [Solution(fit._problem, fit._estimate, fit._start) for fit in fits]
+        overlaps = [overlap(found[at - 1], found[at], at) for at in range(1, len(fits))]
         own_before, own_after, apart = (
             np.stack([fits[0]._outward(mask) for mask in masks], axis=-1) for masks in zip(*overlaps)
         )

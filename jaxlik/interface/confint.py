@@ -15,7 +15,7 @@ from jaxlik.inference.profile.ends import Ends, find_ends
 from jaxlik.interface import asking, methods
 from jaxlik.interface.state import FitState
 from jaxlik.problem import angles
-from jaxlik.problem.faults import listing
+from jaxlik.problem.invalid import listing
 from jaxlik.problem.targets import Targets, resolve_many
 from jaxlik.results.intervals import Interval, Intervals
 from jaxlik.searches.bounds import Box

@@ -17,25 +17,26 @@ from jaxlik.interface import (
     covariance,
     hypothesis,
     joint,
-    limit,
     maxima,
     messages,
     methods,
     profile,
+    upper_limit,
 )
 from jaxlik.interface.on_demand import stderr_on_demand
 from jaxlik.interface.state import FitState
 from jaxlik.linalg.arrays import Array, namespace
 from jaxlik.precision import float64, is_traced
 from jaxlik.problem import elements
+from jaxlik.problem.problem import Problem
 from jaxlik.problem.targets import fixed_elements
 from jaxlik.results.fit import Target
 from jaxlik.results.hypothesis import Test
 from jaxlik.results.intervals import Intervals
 from jaxlik.results.joint import Contour, Surface
-from jaxlik.results.limit import UpperLimit
 from jaxlik.results.maxima import Maxima
 from jaxlik.results.profile import Profile
+from jaxlik.results.upper_limit import UpperLimit
 from jaxlik.status import Status
 
 
@@ -59,7 +60,8 @@ class Fit(FitState):
     @property
     def groups(self) -> dict[str, Any] | None:
         """After `fit_groups`: for each `by` column, the key of each data set. Select one with `==`."""
-        return self._problem.groups
+        grouping = self._problem.grouping
+        return None if grouping is None else {name: keys.copy() for name, keys in grouping.keys.items()}
 
     @property
     def params(self) -> Any:
@@ -229,7 +231,7 @@ class Fit(FitState):
             seed: Of those draws.
         """
         with float64():
-            return limit.upper_limit(self, target, level, method, draws, seed)
+            return upper_limit.upper_limit(self, target, level, method, draws, seed)
 
     def with_covariance(self, kind: str, *, cluster: Any = None, draws: int | None = None, seed: int = 0) -> "Fit":
         """The same fit, with `cov`, `stderr` and Wald inference from another covariance.
@@ -273,7 +275,7 @@ class Fit(FitState):
         with float64():
             if np.ndim(which) == 0 and not isinstance(which, slice):
                 rows = np.array([range(len(self))[operator.index(which)]])
-                problem = self._problem.one(int(rows[0]))
+                problem: Problem = self._problem.one(int(rows[0]))
             else:
                 rows = np.arange(len(self))[which if isinstance(which, slice) else np.asarray(which)]
                 problem = self._problem.select(rows)

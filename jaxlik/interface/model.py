@@ -4,16 +4,20 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
+from jaxlik.data.grouping import LongTable
 from jaxlik.data.sample import Sample
-from jaxlik.interface import groups, pickling  # noqa: F401 (pickling registers how fits are pickled)
+from jaxlik.interface import messages, pickling  # noqa: F401 (pickling registers how fits are pickled)
 from jaxlik.interface.fit import Fit
-from jaxlik.interface.fitting import Options, fit_sample
 from jaxlik.objective.generating import Generator
 from jaxlik.objective.likelihood import Objective, read_logpdf
 from jaxlik.parameters.constraints import Constraint
 from jaxlik.parameters.space import Space
-from jaxlik.precision import float64
+from jaxlik.precision import float64, is_traced
+from jaxlik.problem.long_table import solve_groups
+from jaxlik.problem.lost_digits import lost_digits
+from jaxlik.problem.posing import Options, solve_sample
 from jaxlik.problem.setups import UNCHANGING, Setup, Setups
+from jaxlik.problem.solving import Solution
 from jaxlik.problem.starts import Init
 from jaxlik.tracing.program import Program
 from jaxlik.tracing.watch import Watch
@@ -88,8 +92,8 @@ class Model:
         """
         with float64():
             self._forget_if_stale()
-            options = Options(init, fixed, weights, solver, starts, looping=True)
-            return fit_sample(self, Sample.single(data), options)
+            options = Options(init, fixed, weights, solver, starts, repeated=True)
+            return _fit_sample(self, Sample.single(data), options)
 
     def fit_batch(
         self,
@@ -119,7 +123,7 @@ class Model:
         with float64():
             self._forget_if_stale()
             options = Options(init, fixed, weights, solver, starts, progress=progress, executor=executor)
-            return fit_sample(self, Sample.batch(data, in_axes), options)
+            return _fit_sample(self, Sample.batch(data, in_axes), options)
 
     def fit_groups(
         self,
@@ -147,7 +151,8 @@ class Model:
         with float64():
             self._forget_if_stale()
             options = Options(init, fixed, weights, solver, starts, progress=progress, executor=executor)
-            return groups.fit_groups(self, table, by, options)
+            table = LongTable.of(table, by, weights)
+            return _announced(solve_groups(self, table, options, messages.warn), [a.dtype for a in table.arrays])
 
     def _forget_if_stale(self) -> None:
         self._setups.forget_if_stale(
@@ -179,6 +184,18 @@ class Model:
     def _counted(self, space: Space, sample: Sample) -> Program | None:
         """For an adapter whose terms are not all observations: a program of the data, 1 for those that are."""
         return None
+
+
+def _fit_sample(model: Model, sample: Sample, options: Options) -> Fit:
+    return _announced(solve_sample(model, sample, options), sample.given)
+
+
+def _announced(found: Solution, dtypes: Sequence[Any]) -> Fit:
+    """After one warning of any trouble. `dtypes` are those in which the user gave the data's arrays."""
+    result = Fit(*found)
+    if not is_traced(found.estimate.f):
+        messages.warn_about_fit(result, lost_digits(found.problem, found.estimate, dtypes))
+    return result
 
 
 def _refuse_empty(sample: Sample) -> None:
@@ -221,7 +238,7 @@ def fit(
     )
     model._setups = Setups(watching=False)
     with float64():
-        return fit_sample(model, Sample.single(data), Options(None, fixed, weights, solver, starts))
+        return _fit_sample(model, Sample.single(data), Options(None, fixed, weights, solver, starts))
 
 
 def fit_batch(logpdf: Callable[..., Any], init: Any, data: Any, **options: Any) -> Fit:

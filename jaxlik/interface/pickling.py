@@ -9,7 +9,7 @@ import numpy as np
 from jaxlik.interface.fit import Fit
 from jaxlik.objective.portable import Retraced
 from jaxlik.precision import float64
-from jaxlik.problem.problem import Problem
+from jaxlik.problem.uniform import Uniform
 
 
 def _reduce_fit(fit: Fit) -> tuple[Any, ...]:
@@ -24,13 +24,13 @@ def _restore_fit(fields: dict[str, Any]) -> Fit:
     return fit
 
 
-def _reduce_problem(problem: Problem) -> tuple[Any, ...]:
+def _reduce_problem(problem: Uniform) -> tuple[Any, ...]:
     """A selection takes only its own data sets along, and executors and devices stay behind."""
     with float64():
         sample = problem.sample if problem.sample.rows is None else problem._load(slice(None))
     if sample.sharded:
         sample = dataclasses.replace(sample, arrays=tuple(map(np.asarray, sample.arrays)))
-    return object.__new__, (Problem,), _fields(problem) | {"sample": sample, "executor": None}
+    return object.__new__, (Uniform,), _fields(problem) | {"sample": sample, "executor": None}
 
 
 def _fields(instance: Any) -> dict[str, Any]:
@@ -38,4 +38,4 @@ def _fields(instance: Any) -> dict[str, Any]:
 
 
 copyreg.pickle(Fit, _reduce_fit)
-copyreg.pickle(Problem, _reduce_problem)
+copyreg.pickle(Uniform, _reduce_problem)

@@ -16,6 +16,7 @@ from jaxlik.tracing.derivatives import Mode, derivatives
 from jaxlik.tracing.isolation import one_at_a_time
 from jaxlik.tracing.program import Program
 from jaxlik.tracing.reading import read_function
+from jaxlik.tracing.rounding import rounding
 from jaxlik.tracing.rows import Rows, RowsMixed
 from jaxlik.tracing.screening import IndexCheck
 
@@ -91,6 +92,10 @@ class Objective:
             return tuning.tuned(self.program, plain, self.transposed) if tuned else plain()
 
         return evaluate(cost) if share is None else Rows(cost, split(x, shapes)).mean(evaluate, self.blocks, share)
+
+    def rounding(self, consts: Sequence[Any], x: Any, arrays: Sequence[Any]) -> Any:
+        """The rounding error in f."""
+        return rounding(self.program, self.mode, consts, x, arrays, arrays[-1] if self.weighted else None)
 
     def both_ways(self, consts: Sequence[Any], x: Any, arrays: Sequence[Any], direction: Any, share: Any) -> Any:
         """(2, 3): f, its slope and its curvature along `direction`; by plain JAX, and then with the rewrites."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
@@ -16,20 +16,18 @@ from jaxlik.linalg.arrays import Array
 from jaxlik.objective.generating import Generator
 from jaxlik.parameters.space import split
 from jaxlik.precision import is_traced
-from jaxlik.problem.grouped import Grouped
-from jaxlik.problem.plan import Plan, find_starts
-from jaxlik.problem.problem import Problem, cost_at, map_parts
+from jaxlik.problem.ragged import Ragged
+from jaxlik.problem.setups import Readable
+from jaxlik.problem.start_plan import StartPlan, find_starts
+from jaxlik.problem.uniform import Uniform, cost_at, map_parts
 from jaxlik.searches.bounds import Box
 from jaxlik.status import Status
-
-if TYPE_CHECKING:
-    from jaxlik.interface.model import Model
 
 _LONGER_BY = 3
 _SIMULATED = 16  # groups on which the model's other functions are tried
 
 
-def is_possible(model: "Model", padded: Sample) -> bool:
+def is_possible(model: Readable, padded: Sample) -> bool:
     """Whether the model can be read at this length, and gives terms row by row, which weights can drop."""
     try:
         setup = model._setup(padded)
@@ -46,7 +44,7 @@ class Check:
     every padding gets wrong alike, such as a model that treats its last row specially.
     """
 
-    def __init__(self, problem: Grouped, pose: Callable[..., Grouped]):
+    def __init__(self, problem: Ragged, pose: Callable[..., Ragged]):
         self._problem, sizes = problem, problem.grouping.sizes
         lengths = [(part.sample.arrays[0].shape[1], groups) for part, groups in problem.parts]
         padded = [(length, groups) for length, groups in lengths if (sizes[groups] < length).any()]
@@ -59,7 +57,7 @@ class Check:
         except Exception:  # a model that cannot take every length cannot be padded
             self._others = []
 
-    def passes_near_start(self, plan: Plan, given: Array) -> bool:
+    def passes_near_start(self, plan: StartPlan, given: Array) -> bool:
         """Not at the start itself, where a coefficient of zero may hide that rows are mixed."""
         if not self._others:
             return False
@@ -112,14 +110,14 @@ class Check:
         return True
 
 
-def _near_start(plan: Plan, lanes: Lanes, box: Box, given: Array) -> np.ndarray:
+def _near_start(plan: StartPlan, lanes: Lanes, box: Box, given: Array) -> np.ndarray:
     start = lanes.full(find_starts(plan, lanes, box, given, None))
     share = np.random.default_rng(0).uniform(0.01, 0.05, (len(start), 1))
     step = share * np.minimum(np.where(start == 0, 1.0, abs(start)), box.upper - box.lower)
     return np.where(start + step < box.upper, start + step, np.maximum(start - step, box.lower))
 
 
-def _made_data(generator: Generator, problem: Problem, x: np.ndarray) -> list[np.ndarray]:
+def _made_data(generator: Generator, problem: Uniform, x: np.ndarray) -> list[np.ndarray]:
     """Every array that the generator makes, (groups, rows, ...), always from the same random key."""
     sample = problem.sample.load(slice(None))
     recipe = generator.recipe(problem.objective, sample)

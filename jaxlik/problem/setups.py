@@ -1,8 +1,9 @@
 """A model as read for data of one shape, kept for as long as nothing that its functions read has changed."""
 
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
+from jaxlik.data.sample import Sample
 from jaxlik.engine.cache import Recent
 from jaxlik.objective.generating import Generator
 from jaxlik.objective.likelihood import Objective
@@ -24,6 +25,16 @@ class Setup(NamedTuple):
     objectives: tuple[Objective, Objective]  # without and with weights
     counted: Program | None
     generators: dict[str, Generator]
+
+
+class Readable(Protocol):
+    """What a problem needs of a `Model`: to read it for data of other shapes."""
+
+    logpdf: Callable[..., Any]
+    init: Any
+
+    def _setup(self, sample: Sample) -> Setup: ...
+    def _counted(self, space: Space, sample: Sample) -> Program | None: ...
 
 
 class Setups:

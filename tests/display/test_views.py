@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from shown_results import AWKWARD, EVERY, MODEL, SINGLE, result
 
 import jaxlik as jl
-from jaxlik.display import layout, rounding
+from jaxlik.display import formats, layout
 from jaxlik.optional import require
 
 
@@ -50,18 +50,18 @@ class Page(HTMLParser):
     ],
 )
 def test_a_value_is_rounded_to_the_second_digit_of_its_uncertainty(value, uncertainty, expected):
-    assert rounding.rounded(value, uncertainty) == expected
+    assert formats.rounded(value, uncertainty) == expected
 
 
 @settings(derandomize=True, deadline=None, database=None)
 @given(st.floats(-1e300, 1e300), st.floats(1e-300, 1e300))
 def test_rounding_moves_a_value_by_a_small_part_of_its_uncertainty(value, uncertainty):
-    assert abs(float(rounding.rounded(value, uncertainty)) - value) <= 0.051 * uncertainty + 1e-14 * abs(value)
+    assert abs(float(formats.rounded(value, uncertainty)) - value) <= 0.051 * uncertainty + 1e-14 * abs(value)
 
 
 def test_an_end_is_never_rounded_to_zero():
-    assert rounding.interval(5.0, 0.00123, 40.0, 2.0) == ["5.0", "0.0012", "40.0"]
-    assert rounding.interval(5.0, 0.0, np.inf, 2.0) == ["5.0", "0.0", "inf"]
+    assert formats.interval(5.0, 0.00123, 40.0, 2.0) == ["5.0", "0.0012", "40.0"]
+    assert formats.interval(5.0, 0.0, np.inf, 2.0) == ["5.0", "0.0", "inf"]
 
 
 def test_a_fit_prints_its_status_measures_and_rounded_estimates():

@@ -10,7 +10,6 @@ from scipy import optimize, stats
 
 import jaxlik as jl
 from jaxlik.objective.likelihood import Objective
-from jaxlik.objective.rounding import rounding
 from jaxlik.precision import float64
 from jaxlik.tracing.program import Program
 
@@ -89,6 +88,6 @@ def test_cancellation_is_seen_wherever_it_happens(function):
     with float64():
         y = np.array([1.0, 2.0, 5.0])
         objective = Objective(Program(lambda pieces, arrays: function(*arrays, *pieces), [()], [y]), False)
-        error = jax.jit(lambda size: rounding(objective, objective.program.consts, size[None], [y]))
+        error = jax.jit(lambda size: objective.rounding(objective.program.consts, size[None], [y]))
         for size in 10.0, 1e13:
             assert 0.3 < error(size) / (np.finfo(float).eps * size * np.log(size)) < 30

@@ -6,9 +6,9 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from jaxlik.arguments import require_choice
+from jaxlik.display.formats import percent
 from jaxlik.display.plots import canvas, choosing
 from jaxlik.display.reading import IntervalRows, method_name
-from jaxlik.display.rounding import percent
 from jaxlik.results.intervals import Interval, Intervals
 from jaxlik.status import End
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from jaxlik.display.formats import percent
 from jaxlik.display.plots import canvas, choosing
 from jaxlik.display.reading import DataSets
-from jaxlik.display.rounding import percent
 from jaxlik.results.joint import Contour, Surface
 from jaxlik.status import End, Status
 

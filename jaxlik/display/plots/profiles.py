@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from jaxlik.display.formats import percent
 from jaxlik.display.plots import canvas, choosing
 from jaxlik.display.reading import MANY_LABELS, DataSets, method_name
-from jaxlik.display.rounding import percent
 from jaxlik.results.profile import Profile
 from jaxlik.status import Status
 

@@ -9,9 +9,9 @@ from jaxlik.results.fit import FitLike
 from jaxlik.results.hypothesis import Test
 from jaxlik.results.intervals import Interval, Intervals
 from jaxlik.results.joint import Contour, Surface
-from jaxlik.results.limit import UpperLimit
 from jaxlik.results.maxima import Maxima
 from jaxlik.results.profile import Profile
+from jaxlik.results.upper_limit import UpperLimit
 
 _VIEWS = {
     FitLike: fits.fit_view,

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from jaxlik.display.formats import MISSING, counted, decimals, rounded
 from jaxlik.display.layout import LISTED_ROWS, Row, Table, View, cut, in_which, is_large, listing, summary, tally
 from jaxlik.display.reading import MANY_LABELS, DataSets
-from jaxlik.display.rounding import MISSING, counted, decimals, rounded
 from jaxlik.display.views.shared import status_note
 from jaxlik.results.fit import FitLike
 from jaxlik.results.maxima import Maxima

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from jaxlik.display.formats import MISSING, decimals, probability, rounded
 from jaxlik.display.layout import Row, View, in_which, is_large, listing, summary_of, tally
 from jaxlik.display.reading import DataSets, excess_aic, method_name, null_values, some_of
-from jaxlik.display.rounding import MISSING, decimals, probability, rounded
 from jaxlik.display.views.shared import fit_alerts, refit_alerts, simulation_facts, status_note, titled, trouble_alerts
 from jaxlik.results.comparison import Comparison
 from jaxlik.results.hypothesis import Test

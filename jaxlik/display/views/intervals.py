@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from jaxlik.display import rounding
+from jaxlik.display import formats
+from jaxlik.display.formats import counted, percent, rounded
 from jaxlik.display.layout import Row, View, in_which, is_large, listing, summary, summary_of, tally
 from jaxlik.display.reading import LIMITS, DataSets, IntervalRows, all_limits, method_name, some_of
-from jaxlik.display.rounding import counted, percent, rounded
 from jaxlik.display.views.shared import fit_alerts, refit_alerts, simulation_facts, titled
 from jaxlik.results.intervals import Interval, Intervals
-from jaxlik.results.limit import UpperLimit
+from jaxlik.results.upper_limit import UpperLimit
 from jaxlik.status import End
 
 _SIDES = ("lower", "upper")
@@ -24,7 +24,7 @@ def intervals_view(result: Interval | Intervals) -> View:
     failed = (status["lower"] == End.FAILED) | (status["upper"] == End.FAILED)
 
     def row(at: int, j: int) -> Row:
-        numbers = rounding.interval(*(column[at, j] for column in values.values()))
+        numbers = formats.interval(*(column[at, j] for column in values.values()))
         numbers += [rounded(column[at, j], digits=2) for column in errors.values()]
         notes = [f"{side} {End(codes[at, j]).name}" for side, codes in status.items() if codes[at, j] != End.FOUND]
         notes += ["disconnected"] * bool(disconnected[at, j])

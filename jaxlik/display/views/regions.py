@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from jaxlik.display.formats import counted, decimals, interval, percent, rounded
 from jaxlik.display.layout import Row, Table, View, in_which, is_large, listing, summary_of, tally
 from jaxlik.display.reading import DataSets, method_name
-from jaxlik.display.rounding import counted, decimals, interval, percent, rounded
 from jaxlik.display.views.shared import fit_alerts, search_alerts, status_note, titled
 from jaxlik.results.joint import Contour, Surface
 from jaxlik.results.profile import Profile

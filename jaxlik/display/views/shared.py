@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from jaxlik.display.formats import counted
 from jaxlik.display.layout import in_which, tally
 from jaxlik.display.reading import DataSets
-from jaxlik.display.rounding import counted
 from jaxlik.status import Status
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from jaxlik.engine.lanes import Lanes
+from jaxlik.inference.fit.bad_cells import has_nan, is_spoilt, spoilt
 from jaxlik.inference.fit.maximum import careful
-from jaxlik.inference.fit.screening import has_nan, is_spoilt, spoilt
 from jaxlik.linalg.arrays import namespace
 from jaxlik.parameters.space import Space
 from jaxlik.problem.problem import Problem
@@ -92,9 +92,9 @@ def why_invalid(problem: Problem, start: np.ndarray) -> str:
     if np.isnan(start).any():
         return "The start is not finite, or is outside its bounds. Make `init` give a valid start for this data too."
     terms, sloped, curved = (array[..., 0] for array in problem.map(_inspect, start))
-    space = problem.space
+    space, sample = problem.space, problem.parts[0][0].sample
     at = point_in_words(space, start[:, 0])
-    bad = ~np.isfinite(terms) & (problem.sample.arrays[-1] != 0 if problem.sample.weighted else True)
+    bad = ~np.isfinite(terms) & (sample.arrays[-1] != 0 if sample.weighted else True)
     if bad.any():
         return (
             f"The log-density is not finite at the start ({at}): it is {terms[bad][0]}{_which(bad)}. "

@@ -12,6 +12,8 @@ import numpy as np
 
 from jaxlik.data.sample import is_sharded
 from jaxlik.engine.lanes import Lanes
+from jaxlik.problem.problem import Problem
+from jaxlik.problem.solving import Solution
 from jaxlik.tracing.usage import elements_read, is_design, sums_terms
 
 ROUNDED_SUM = 1e-12  # the relative difference between two sums of the same weights
@@ -39,9 +41,9 @@ class _Columns(NamedTuple):
     masks: np.ndarray  # (columns, length)
 
 
-def overlap(first: Any, second: Any, position: int) -> Overlap:
+def overlap(first: Solution, second: Solution, position: int) -> Overlap:
     """Of the fits at `position` and before it. Raises if they cannot be of the same observations."""
-    one, other = first._problem, second._problem
+    one, other = first.problem, second.problem
 
     def require(holds: Any, why: str) -> None:
         if not holds:
@@ -51,7 +53,7 @@ def overlap(first: Any, second: Any, position: int) -> Overlap:
             )
 
     require(one.count == other.count, "their numbers of data sets differ")
-    sizes = [problem.grouping.sizes for problem in (one, other) if problem.groups is not None]
+    sizes = [problem.grouping.sizes for problem in (one, other) if problem.grouping is not None]
     require(all(np.array_equal(each, sizes[0]) for each in sizes), "their groups differ in size")
     # Groups of one size make a batch.
     batches: list[Any] = [np.flatnonzero(sizes[0] == size) for size in np.unique(sizes[0])] if sizes else [slice(None)]
@@ -68,7 +70,9 @@ def overlap(first: Any, second: Any, position: int) -> Overlap:
     unequal = abs(counts[0] - counts[1]) > ROUNDED_SUM * counts[0]
     if unequal.any():
         row = int(unequal.argmax())
-        programs = [(each if each.count is None else each.one(row)).objective.program for each in (one, other)]
+        programs = [
+            (each.parts[0][0] if each.count is None else each.one(row)).objective.program for each in (one, other)
+        ]
         longer = int(counts[0][row] < counts[1][row])
         fewer, more = programs[1 - longer], programs[longer]
         summed = sums_terms(fewer, math.prod(more.shape), reads_all=not found[longer, row])
@@ -77,14 +81,14 @@ def overlap(first: Any, second: Any, position: int) -> Overlap:
     return Overlap(*found)
 
 
-def _skip_alike(*fits: Any) -> bool:
+def _skip_alike(*fits: Solution) -> bool:
     """A model that masks the gaps of a column which the other does not read must not drop their terms."""
-    shapes = {fit._problem.parts[0][0].objective.program.shape for fit in fits}
-    gaps = [{name for name, a in fit._problem.arrays_read().items() if (a != a).any()} for fit in fits]
+    shapes = {fit.problem.parts[0][0].objective.program.shape for fit in fits}
+    gaps = [{name for name, a in fit.problem.arrays_read().items() if (a != a).any()} for fit in fits]
     if len(shapes) > 1 or gaps[0] == gaps[1]:
         return True
-    dropped = [fit._problem.map(_zero_terms, fit._estimate.point) for fit in fits]
-    return not ((dropped[0] != dropped[1]) & fits[0]._estimate.usable & fits[1]._estimate.usable).any()
+    dropped = [fit.problem.map(_zero_terms, fit.estimate.point) for fit in fits]
+    return not ((dropped[0] != dropped[1]) & fits[0].estimate.usable & fits[1].estimate.usable).any()
 
 
 def _zero_terms(lanes: Lanes, _: Any, x: np.ndarray) -> np.ndarray:
@@ -102,7 +106,7 @@ def _reads_every_row(program: Any) -> bool:
     return all(mask.all() for mask in masks if len(mask) == max(map(len, masks)))
 
 
-def _reads(problem: Any, batches: list[Any]) -> Iterator[dict[str, _Read]]:
+def _reads(problem: Problem, batches: list[Any]) -> Iterator[dict[str, _Read]]:
     """For each of the `batches` of data sets, the arrays that the model reads and the weights, by name."""
     arrays, part = problem.arrays_read(), problem.parts[0][0]
     masks = dict(zip(part.sample.form.names, elements_read(part.objective.program)))
@@ -112,7 +116,7 @@ def _reads(problem: Any, batches: list[Any]) -> Iterator[dict[str, _Read]]:
         found = {}
         for name, array in arrays.items():
             mask = masks[name]
-            if problem.groups is not None:
+            if problem.grouping is not None:
                 sizes = problem.grouping.sizes
                 array = array[(np.cumsum(sizes) - sizes)[rows, None] + np.arange(sizes[rows[0]])]
                 mask = np.broadcast_to(mask.any(axis=0), array.shape[1:])

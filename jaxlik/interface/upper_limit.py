@@ -13,7 +13,7 @@ from jaxlik.objective.generating import Generator
 from jaxlik.problem import sizes
 from jaxlik.problem.targets import resolve_scalars
 from jaxlik.results.fit import Target
-from jaxlik.results.limit import UpperLimit
+from jaxlik.results.upper_limit import UpperLimit
 from jaxlik.status import End
 
 

@@ -13,11 +13,11 @@ from jax import lax
 from jax.custom_derivatives import SymbolicZero
 from jax.extend.core import JaxprEqn
 
-from jaxlik.objective.likelihood import Objective
 from jaxlik.parameters.space import split
 from jaxlik.tracing import jaxprs
 from jaxlik.tracing.derivatives import Mode
 from jaxlik.tracing.flow import Flow, run_inside
+from jaxlik.tracing.program import Program
 
 _PATTERNS = 4  # of random signs, in forward mode
 _MIXER = 0x9E3779B97F4A7C15  # 2⁶⁴ over the golden ratio: the top bits of a product with it depend on all the others
@@ -26,7 +26,7 @@ _LIBRARIES = "-packages", str(Path(__file__).parent.parent) + os.sep
 Tap = Callable[[Any, Any], Any]
 
 
-def rounding(objective: Objective, consts: Sequence[Any], x: Any, arrays: Sequence[Any]) -> Any:
+def rounding(program: Program, mode: Mode, consts: Sequence[Any], x: Any, arrays: Sequence[Any], weights: Any) -> Any:
     """The rounding error in f, to first order: ε·Σ|v·∂f/∂v| over everything that the model adds or subtracts.
 
     Unlike ε·|f| it sees cancellation, as in gammaln(y + size) − gammaln(size) at a size of 10¹². The
@@ -34,14 +34,13 @@ def rounding(objective: Objective, consts: Sequence[Any], x: Any, arrays: Sequen
 
     Forward mode cannot have each ∂f/∂v. There the errors get random signs, and the largest total is taken.
     """
-    program = objective.program
 
     def terms(tap: Tap, x: Any) -> Any:
         inputs = [*split(x, program.pieces), *arrays[: len(program.array_vars)]]
         (values,), _ = _run(tap, program.dependence, inputs, None, consts)
-        return jnp.where(arrays[-1] != 0, values, 0.0) * arrays[-1] if objective.weighted else values
+        return values if weights is None else jnp.where(weights != 0, values, 0.0) * weights
 
-    if objective.mode == Mode.FORWARD_OVER_FORWARD:
+    if mode == Mode.FORWARD_OVER_FORWARD:
         error = _with_random_signs(terms, x).reshape(_PATTERNS, -1).sum(axis=1).max()
     else:
         error = jax.grad(lambda tally: terms(partial(_pulling, tally), x).sum())(0.0)

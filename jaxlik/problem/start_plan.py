@@ -8,16 +8,16 @@ import numpy as np
 
 from jaxlik.data.sample import Sample
 from jaxlik.engine.lanes import Lanes
-from jaxlik.inference.fit.screening import has_nan, is_spoilt
+from jaxlik.inference.fit.bad_cells import has_nan, is_spoilt
 from jaxlik.linalg.arrays import Array, every, namespace
 from jaxlik.parameters.space import Space
 from jaxlik.precision import without_gradients
-from jaxlik.problem import faults, sizes
+from jaxlik.problem import invalid, sizes
 from jaxlik.problem.starts import Init, overlay, require_inside, to_coordinates
 from jaxlik.searches.bounds import Box
 
 
-class Plan(NamedTuple):
+class StartPlan(NamedTuple):
     """How each block of data sets finds its starts."""
 
     space: Space
@@ -25,7 +25,7 @@ class Plan(NamedTuple):
     override: Init | None  # a function of the data given to this call
     scattered: int | None
     solver: Any
-    looping: bool = False  # whether many small fits are to come
+    repeated: bool = False  # whether many small fits are to come
     weighted: bool = False  # by the user, and not only by padding
 
     @property
@@ -34,7 +34,7 @@ class Plan(NamedTuple):
         return any(init and init.reads_data and init.program is None for init in (self.init, self.override))
 
 
-def find_starts(plan: Plan, lanes: Lanes, box: Box, given: Array, listed: Array) -> Array:
+def find_starts(plan: StartPlan, lanes: Lanes, box: Box, given: Array, listed: Array) -> Array:
     """(p, lanes), after an axis of `listed` starts if there are any. NaN for a data set that cannot start."""
     sample, space, xp = lanes.runner.sample, plan.space, lanes.xp
     elements = start_elements(plan, sample, given)
@@ -49,10 +49,12 @@ def find_starts(plan: Plan, lanes: Lanes, box: Box, given: Array, listed: Array)
     start = to_coordinates(space, elements, strict and space.constrained and np.isfinite(elements).all())
     spoilt, gaps = None, has_nan(lanes)
     if lanes.runner.objective.index_check or not isinstance(gaps, np.ndarray) or np.count_nonzero(gaps):
-        first = faults.runnable(box, xp.where(box.lower == box.upper, box.lower, start if listed is None else start[0]))
+        first = invalid.runnable(
+            box, xp.where(box.lower == box.upper, box.lower, start if listed is None else start[0])
+        )
         spoilt = is_spoilt(lanes, first)
         if strict and sample.count is None and spoilt.any():
-            raise ValueError(faults.why_spoilt(lanes, first))
+            raise ValueError(invalid.why_spoilt(lanes, first))
     if strict:
         start = np.where(box.lower == box.upper, box.lower, start)
         require_inside(space, "The start", slice(None), start.swapaxes(0, -2).reshape(space.size, -1))
@@ -61,7 +63,7 @@ def find_starts(plan: Plan, lanes: Lanes, box: Box, given: Array, listed: Array)
     return start if spoilt is None else xp.where(spoilt, xp.nan, start)
 
 
-def start_elements(plan: Plan, sample: Sample, given: Array) -> Array:
+def start_elements(plan: StartPlan, sample: Sample, given: Array) -> Array:
     """(elements, 1 or data sets), from a loaded sample."""
     elements = given if plan.init is None else plan.init.elements(sample)
     if plan.override is not None:

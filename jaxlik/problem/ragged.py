@@ -1,8 +1,8 @@
-"""Groups of several sizes, behind the interface of one `Problem`."""
+"""A `Problem` whose data sets are the groups of a long table, which may differ in size."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,20 +14,18 @@ from jaxlik.engine.packing import take
 from jaxlik.linalg.arrays import Array, namespace
 from jaxlik.objective.likelihood import Objective, read_logpdf
 from jaxlik.objective.targets import Functions
+from jaxlik.parameters.space import Space
 from jaxlik.precision import is_traced, without_gradients
-from jaxlik.problem.problem import Problem, map_parts
+from jaxlik.problem.setups import Readable
+from jaxlik.problem.uniform import Uniform, map_parts
 from jaxlik.tracing.program import Program
-
-if TYPE_CHECKING:
-    from jaxlik.interface.model import Model
-    from jaxlik.parameters.space import Space
 
 
 @dataclass(frozen=True, eq=False)
-class Grouped:
+class Ragged:
     """Each part is a batch of one length, with the groups that it holds; there is always at least one part."""
 
-    parts: Sequence[tuple[Problem, np.ndarray]]
+    parts: Sequence[tuple[Uniform, np.ndarray]]
     grouping: Grouping
     fixed: Array
     weighted: bool  # by the user, and not only by padding
@@ -38,15 +36,11 @@ class Grouped:
         return len(self.grouping.sizes)
 
     @property
-    def groups(self) -> dict[str, np.ndarray]:
-        return {name: column.copy() for name, column in self.grouping.keys.items()}
-
-    @property
-    def model(self) -> "Model":
+    def model(self) -> Readable:
         return self.parts[0][0].model
 
     @property
-    def space(self) -> "Space":
+    def space(self) -> Space:
         return self.parts[0][0].space
 
     @property
@@ -91,7 +85,7 @@ class Grouped:
     def live(self, job: Callable[..., Any], *inputs: Any, functions: Functions | None = None) -> Any:
         return self._joined([part.live(job, *take(inputs, rows), functions=functions) for part, rows in self.parts])
 
-    def select(self, rows: np.ndarray) -> "Grouped":
+    def select(self, rows: np.ndarray) -> "Ragged":
         owners, places = (array[rows] for array in self._places())
         parts = []
         for owner in np.unique(owners) if len(owners) else [0]:
@@ -99,7 +93,7 @@ class Grouped:
             parts.append((self.parts[owner][0].select(places[chosen]), chosen))
         return replace(self, parts=parts, grouping=self.grouping.select(rows), fixed=take(self.fixed, rows))
 
-    def one(self, row: int) -> Problem:
+    def one(self, row: int) -> Uniform:
         """The group as a single fit would see it: without its padding."""
         part, place = next((part, np.searchsorted(rows, row)) for part, rows in self.parts if _holds(rows, row))
         padded, size = part.one(int(place)), int(self.grouping.sizes[row])
@@ -116,10 +110,10 @@ class Grouped:
         sample = sample.with_weights(padded.sample.arrays[-1][:size] if self.weighted else None, program.shape)
         return replace(padded, sample=sample, objective=objective, counted=counted)
 
-    def forward(self) -> "Grouped":
-        return replace(self, parts=[(part.forward(), rows) for part, rows in self.parts])
+    def with_parts(self, parts: Sequence[Uniform]) -> "Ragged":
+        return replace(self, parts=[(new, rows) for new, (_, rows) in zip(parts, self.parts)])
 
-    def guarded(self, _: Any) -> "Grouped":
+    def guarded(self, _: Any) -> "Ragged":
         """The table was copied, so it needs no guard."""
         return self
 
@@ -134,7 +128,7 @@ class Grouped:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_unpadded": {}}
 
-    def _program_for(self, padded: Problem, sample: Sample, size: int) -> Program | None:
+    def _program_for(self, padded: Uniform, sample: Sample, size: int) -> Program | None:
         """None if the model's closure has changed since the fit, which only the padded trace remembers."""
         key = padded.objective.program, size
         if key not in self._unpadded:

@@ -9,7 +9,7 @@ from jaxlik.inference.fit.estimate import Estimate
 from jaxlik.inference.fit.maximum import verified
 from jaxlik.inference.fit.quick import quick_task
 from jaxlik.linalg.arrays import Array
-from jaxlik.problem.plan import Plan, in_box
+from jaxlik.problem.start_plan import StartPlan, in_box
 from jaxlik.searches.bounds import Box
 from jaxlik.searches.maximise import QUICK, Task
 
@@ -19,7 +19,7 @@ def is_small(lanes: Lanes) -> bool:
     return runner.small and runner.worth_fusing and not (runner.traced or runner.sample.sharded)
 
 
-def maximum_from_init(plan: Plan, lanes: Lanes, box: Box, given: Array) -> tuple[Estimate, Array] | None:
+def maximum_from_init(plan: StartPlan, lanes: Lanes, box: Box, given: Array) -> tuple[Estimate, Array] | None:
     """And its start, from one program. None unless that is the model's `init(data)` and nothing needs checking."""
     runner, init = lanes.runner, None if plan.init is None else plan.init.program
     plain = given is None and plan.override is None and not plan.space.constrained

@@ -1,6 +1,5 @@
 """Which data sets have a bad cell that reaches a term which counts. Clean data costs next to nothing."""
 
-import math
 from functools import partial
 from typing import Any
 
@@ -10,7 +9,6 @@ from jaxlik.engine.lanes import Lanes
 from jaxlik.linalg.arrays import Array
 from jaxlik.parameters.space import split
 from jaxlik.precision import is_traced
-from jaxlik.searches.bounds import Box
 from jaxlik.tracing.screening import spoilt_terms
 
 
@@ -39,21 +37,6 @@ def has_bad_index(lanes: Lanes, x: Array) -> Array:
     return found
 
 
-def needs_forward_mode(lanes: Lanes, box: Box, x: Array) -> Array:
-    """Whether a term that is dropped, by a mask or a weight of zero, spoils the gradient in reverse mode."""
-    objective = lanes.runner.objective
-    if objective.forward().mode == objective.mode:
-        return np.zeros(1, bool)
-    if any("callback" in name for name in objective.program.primitives):  # Lineax raises an error at such a NaN
-        return np.ones(1, bool)
-
-    def slope(consts: Any, x: Array, arrays: Any, *_: Any) -> Any:
-        return objective.derivatives(consts, x, arrays, 1)[:2]
-
-    f, g = lanes.runner.map("slope", slope, x, None, lanes.sets, unoptimised=lanes.runner.small, light=True)
-    return np.isfinite(f) & (~np.isfinite(g) & (box.lower < box.upper)).any(axis=0)
-
-
 def has_nan(lanes: Lanes) -> Array:
     """In the arrays that the model reads, or closes over."""
     found: Array = np.array([bool(lanes.runner.objective.program.consts_with_nan)])
@@ -66,11 +49,7 @@ def _gaps(lanes: Lanes) -> dict[int, Array]:
     """By position, the arrays that may hold NaN, and the lanes in which they do."""
     sample, found = lanes.runner.sample, {}
     for position in lanes.runner.objective.program.reads:
-        array = sample.arrays[position]
-        # NumPy's `min` finds a NaN without a copy, but on a device it may be lost.
-        if array.dtype.kind == "f" and (not isinstance(array, np.ndarray) or math.isnan(array.min(initial=0.0))):
-            gaps = (array != array).any(axis=tuple(range(sample.batched[position], array.ndim)))
-            gaps = gaps if is_traced(gaps) else np.asarray(gaps)
+        if (gaps := sample.with_nan(position)) is not None:
             found[position] = gaps[lanes.sets] if sample.batched[position] else gaps
     return found
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
+from jaxlik.display.formats import percent, rounded
 from jaxlik.display.plots import canvas, choosing
 from jaxlik.display.reading import DataSets
-from jaxlik.display.rounding import percent, rounded
-from jaxlik.results.limit import UpperLimit
+from jaxlik.results.upper_limit import UpperLimit
 
 _BANDS = ((0, 4, "#f5d020", "expected ± 2σ"), (1, 3, "#3cb44b", "expected ± 1σ"))  # the field's yellow and green
 
