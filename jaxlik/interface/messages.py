@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxlik.inference.fit.estimate import coordinate_stderr
 from jaxlik.interface.state import FitState
-from jaxlik.problem.faults import listing, point_in_words, why_invalid
+from jaxlik.problem.invalid import listing, point_in_words, why_invalid
 from jaxlik.status import FitWarning, Status
 
 _PACKAGE = str(Path(__file__).parent.parent) + os.sep

@@ -4,7 +4,6 @@ from typing import Any
 
 from jaxlik.engine.lanes import Lanes
 from jaxlik.linalg.arrays import Array, some
-from jaxlik.objective.rounding import rounding
 from jaxlik.searches.maximise import Optimum
 
 
@@ -14,7 +13,7 @@ def rounding_error(lanes: Lanes, found: Optimum) -> Array:
 
     def measure(lanes: Lanes, x: Array) -> Array:
         def error(consts: Any, x: Array, arrays: Any, *_: Any) -> Array:
-            return rounding(objective, consts, x, arrays)
+            return objective.rounding(consts, x, arrays)
 
         return lanes.runner.map("rounding", error, x, None, lanes.sets, unoptimised=lanes.runner.small)
 

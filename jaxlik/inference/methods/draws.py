@@ -15,7 +15,7 @@ from jaxlik.data.sample import Sample
 from jaxlik.engine.lanes import Lanes
 from jaxlik.engine.policy import numbers_per_search
 from jaxlik.engine.runner import Runner
-from jaxlik.inference.fit.screening import has_bad_index, is_spoilt
+from jaxlik.inference.fit.bad_cells import has_bad_index, is_spoilt
 from jaxlik.linalg.arrays import Array
 from jaxlik.objective.generating import Generator
 from jaxlik.objective.likelihood import Objective
