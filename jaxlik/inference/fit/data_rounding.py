@@ -18,6 +18,8 @@ Narrow = Sequence[tuple[int, Any]]  # positions among the program's consts and t
 _MOST_STEPS = 16  # in the last place, either way; many, so that two neighbouring values seldom move alike
 _GAIN = 2 * _MOST_STEPS  # their root mean square, over that of rounding
 _SPARE_BITS = 6  # a value whose last bits are zero, such as 0.25, is taken to be exact
+_FIRST_LOOK = 64  # entries of an array, in which most show that they are not counts; for speed only
+_SHIFTS = 15, 16, 31  # bits: the hash's xorshift, and where the size and the sign of a nudge are taken from it
 _MIXER = np.uint32(0x9E3779B1)  # 2³² over the golden ratio: the top bits of a product with it depend on all the others
 
 
@@ -58,18 +60,19 @@ def shift_by_rounding(narrow: Narrow, lanes: Lanes, box: Box, fit: Estimate, cho
 
 def _nudged(array: Any, dtype: Any) -> Any:
     """By a few steps in the last place. Equal values stay equal, and small whole numbers stay as they are."""
-    words = lax.bitcast_convert_type(array.astype(dtype), f"uint{8 * dtype.itemsize}")
+    words = lax.bitcast_convert_type(array.astype(dtype), f"uint{jnp.finfo(dtype).bits}")
+    mix, size, sign = _SHIFTS
     hashed = words.astype(jnp.uint32) * _MIXER
-    hashed = (hashed ^ (hashed >> 15)) * _MIXER
-    steps = (1 + (hashed >> 16) % _MOST_STEPS).astype(words.dtype)
-    moved = lax.bitcast_convert_type(jnp.where(hashed >> 31, words + steps, words - steps), dtype).astype(array.dtype)
+    hashed = (hashed ^ (hashed >> mix)) * _MIXER
+    steps = (1 + (hashed >> size) % _MOST_STEPS).astype(words.dtype)
+    moved = lax.bitcast_convert_type(jnp.where(hashed >> sign, words + steps, words - steps), dtype).astype(array.dtype)
     exact = (abs(array) < _whole_below(dtype)) & ((array == jnp.round(array)) | (words % 2**_SPARE_BITS == 0))
     return jnp.where(exact | ~jnp.isfinite(array) | ~jnp.isfinite(moved), array, moved)
 
 
 def _is_counts(array: Any, dtype: Any) -> bool:
-    """Then nothing need be compiled. Most other arrays show that they are not within their first entries."""
-    parts = (array.flat[:64], array) if isinstance(array, np.ndarray) else (array,)
+    """Whether it holds only whole numbers that `dtype` keeps exactly. Then nothing need be compiled."""
+    parts = (array.flat[:_FIRST_LOOK], array) if isinstance(array, np.ndarray) else (array,)
     return all(((part == part.round()) & (abs(part) < _whole_below(dtype))).all() for part in parts)
 
 

@@ -19,7 +19,8 @@ _PARALLEL = 1e-9  # a singular value of unit gradients below this is rounding
 _REACHED = 1e-3  # what a search leaves of the way that a gradient turns between the estimate and the null
 _ORTHOGONAL = 1e-5  # the cosine between a gradient and a ridge that does not move it
 _LEVEL = 1e-9  # the curvature along a ridge, as a share of that of its coordinates
-_SHRUNK = 0.01  # this share of a runaway estimate is back where the likelihood has curvature
+_SHRUNK = 0.01  # this share of a diverged estimate is back where the likelihood has curvature
+_SHORTEST = 1e-150  # length of a vector that may divide: its square is still a normal float
 
 
 class Identified(NamedTuple):
@@ -123,7 +124,7 @@ def _ridges(lanes: Lanes, box: Box, fit: Estimate, start: Array, targets: np.nda
 
 
 def _level_elsewhere(lanes: Lanes, box: Box, fit: Estimate, start: Array, moves: Array) -> _Ridges:
-    """Far along a runaway the likelihood is flat too. But a ridge is flat at the start, and nearer the origin."""
+    """Far along a direction of recession ℓ is flat too. But a ridge is flat at the start, and nearer the origin."""
     xp = lanes.xp
     shrunk = xp.where(box.lower < box.upper, _SHRUNK * fit.x, fit.x)
     shrunk = xp.where((box.lower < shrunk) & (shrunk < box.upper), shrunk, start)
@@ -167,7 +168,7 @@ def _complement(columns: Array, tolerance: float) -> tuple[Array, Array]:
 def _length(matrices: Array, axis: int) -> Array:
     """Never zero, so that it can divide."""
     xp = namespace(matrices)
-    return xp.maximum(xp.linalg.norm(matrices, axis=axis, keepdims=True), 1e-150)
+    return xp.maximum(xp.linalg.norm(matrices, axis=axis, keepdims=True), _SHORTEST)
 
 
 def _finite(array: Array) -> Array:

@@ -23,9 +23,13 @@ from jaxlik.searches.bounds import Box
 from jaxlik.status import Status
 
 NEAR_ENOUGH = 0.5  # the most log-likelihood that a solver may leave to gain: about one standard error
-_OPTAX_STEPS = 20_000
+_OPTAX_STEPS = 20_000  # at most
 _PATIENCE = 1_000  # steps with no new best, after which a first-order method is only circling
 _STILL = 10  # steps that change nothing, after which it has converged
+_NEW_BEST = 1e-6  # the gain in log-likelihood that counts as one
+_NO_CHANGE = 1e-10, 1e-15  # in log-likelihood: absolute, and relative to it
+_MARGIN = 0.25  # inside a bound, where the fold is curved: this share of the box's width, or of 1 if that is less
+_OFF_BOUND = 0.01  # share of the margin by which a start leaves a bound, where the fold has no slope
 _OPTAX_KEYWORDS = ("value", "grad", "value_fn"), ("obj_fn",), (), ("grad_fn",)  # line searches; Sophia; SAM
 _JAXOPT_DEFAULTS = {"maxiter": 2_000, "tol": 1e-6}
 
@@ -88,7 +92,7 @@ def _folding(box: Box, start: Array) -> tuple[Callable[[Array], Array], Array]:
     """
     free = box.lower < box.upper
     lower, upper = jnp.where(free, box.lower, -jnp.inf), jnp.where(free, box.upper, jnp.inf)
-    margin = 0.25 * jnp.minimum(upper - lower, 1.0)
+    margin = _MARGIN * jnp.minimum(upper - lower, 1.0)
     low, high = lower - margin, upper + margin
     period = 2 * (high - low)
 
@@ -100,7 +104,7 @@ def _folding(box: Box, start: Array) -> tuple[Callable[[Array], Array], Array]:
         return jnp.where(free, x, box.lower)
 
     below, above = (
-        2 * jnp.sqrt(margin * jnp.where(gap > 0, gap, 0.01 * margin)) for gap in (start - lower, upper - start)
+        2 * jnp.sqrt(margin * jnp.where(gap > 0, gap, _OFF_BOUND * margin)) for gap in (start - lower, upper - start)
     )
     return fold, jnp.where(start < lower + margin, low + below, jnp.where(start > upper - margin, high - above, start))
 
@@ -127,8 +131,9 @@ def _with_optax(solver: Any, cost: Cost, origin: Array) -> Array:
         finite, back = jnp.isfinite(f + g.sum()), jax.tree.map(lambda z: 0.5 * (z + old.best), old.params)
         params, state = choose(finite, update(old.params, old.state, f, g), (back, old.state))
         best, lowest = choose(finite & (f < old.lowest), (z, f), (old.best, old.lowest))
-        waited = jnp.where(lowest < old.lowest - 1e-6, 0, old.waited + 1)
-        still = jnp.where((abs(f - old.f) > 1e-10 + 1e-15 * abs(f)) | (finite != (old.f < jnp.inf)), 0, old.still + 1)
+        waited = jnp.where(lowest < old.lowest - _NEW_BEST, 0, old.waited + 1)
+        changed = abs(f - old.f) > _NO_CHANGE[0] + _NO_CHANGE[1] * abs(f)
+        still = jnp.where(changed | (finite != (old.f < jnp.inf)), 0, old.still + 1)
         first_move = (old.stride == 0) & (getattr(params, "fast", params) != z).any()
         stride = jnp.where(first_move, old.steps + 1, old.stride)
         return _Descent(params, state, f, best, lowest, old.steps + 1, waited, still, stride)
