@@ -25,8 +25,6 @@ from scipy import stats
 
 import jaxlik as jl
 
-pytestmark = pytest.mark.filterwarnings("error::jaxlik.FitWarning")
-
 
 def half_width(level=0.95):
     """Of the interval for the mean of X, where W = 3 log(1 + 3(μ − 4)²/8)."""

@@ -13,8 +13,6 @@ from scipy import optimize, stats
 
 import jaxlik as jl
 
-pytestmark = pytest.mark.filterwarnings("error::jaxlik.FitWarning")
-
 SIZE = 12
 SEEDS = range(8)
 

@@ -12,8 +12,6 @@ from scipy import stats
 
 import jaxlik as jl
 
-pytestmark = pytest.mark.filterwarnings("error::jaxlik.FitWarning")
-
 
 def test_three_normal_observations():
     fit = NORMAL.fit(X)

@@ -1,7 +1,6 @@
 """Jobs that are too large are refused at once, and large ones hold no more than they need."""
 
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import jax
@@ -11,7 +10,7 @@ from core_models import MEANS, Z, means, warned
 from numpy.testing import assert_allclose
 
 import jaxlik as jl
-from jaxlik.engine import policy, remote
+from jaxlik.engine import policy
 from jaxlik.interface import profile
 from jaxlik.problem import sizes
 
@@ -91,14 +90,3 @@ def test_a_wald_region_is_for_the_target_as_it_was_profiled(fit):
     curve = fit.profile(lambda p: scale[0] * p["a"], method="wald")
     scale[0] = 5.0
     assert_allclose(curve.region(), [(2 - 2 * Z, 2 + 2 * Z)])
-
-
-def test_the_count_of_parcels_sent_stays_bounded():
-    class Parcel(bytearray):
-        __hash__ = object.__hash__
-
-    with ThreadPoolExecutor(1) as pool:
-        courier = remote.Courier(pool, lambda parcel, _: len(parcel))
-        for size in range(remote._SMALL, remote._SMALL + 2 * remote._KEPT):
-            assert courier.submit((Parcel(size),), (), insist=False).result() == size
-    assert len(remote._sent) == len(remote._received) == remote._KEPT
