@@ -18,6 +18,7 @@ def two_normals(weight):
     return dist.MixtureSameFamily(dist.Categorical(jnp.stack([weight, 1 - weight])), dist.Normal(np.array([1.0, 0]), 1))
 
 
+@pytest.mark.quick
 def test_no_successes_and_no_failures_are_on_a_bound():
     model = jl.from_numpyro(lambda y: sample("y", dist.Bernoulli(sample("p", dist.Beta(1, 1))), obs=y))
     fit = model.fit_batch({"y": np.repeat([[0], [1]], 10, axis=1)})

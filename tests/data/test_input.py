@@ -10,6 +10,8 @@ from scipy import sparse
 
 import jaxlik as jl
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.mark.parametrize(
     "convert",

@@ -58,6 +58,7 @@ def mean(data, column=lambda data: data, **options):
 
 
 @both
+@pytest.mark.quick
 def test_every_numeric_column_is_read_and_unused_columns_do_no_harm(table):
     for name in MEANS.keys() & set(table.columns):
         assert mean(table, lambda data, name=name: data[name]) == pytest.approx(MEANS[name]), name

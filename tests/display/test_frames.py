@@ -39,6 +39,7 @@ def test_a_batch_is_its_single_frames_stacked_with_their_keys(kind):
     pd.testing.assert_frame_equal(north[single.columns], single, atol=1e-5)
 
 
+@pytest.mark.quick
 def test_a_fit_has_a_row_for_each_data_set_and_label():
     frame = result("fit", True).to_frame()
     assert list(frame["label"]) == ["mu", AWKWARD] * 3

@@ -45,6 +45,7 @@ def test_every_plot_draws_on_the_given_axes_and_keeps_labels_as_text(kind, batch
     assert result(kind, batch).plot(Figure().add_subplot(), legend=False).get_legend() is None
 
 
+@pytest.mark.quick
 def test_a_profile_shows_w_the_threshold_the_region_and_the_parabola():
     ax = result("profile", False).plot(level=0.9)
     z = norm.ppf(0.95)

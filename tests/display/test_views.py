@@ -64,6 +64,7 @@ def test_an_end_is_never_rounded_to_zero():
     assert formats.interval(5.0, 0.0, np.inf, 2.0) == ["5.0", "0.0", "inf"]
 
 
+@pytest.mark.quick
 def test_a_fit_prints_its_status_measures_and_rounded_estimates():
     assert str(result("fit", False)) == (
         "Fit: OK\n"
@@ -104,6 +105,7 @@ def test_the_notebook_view_has_the_words_of_the_text_and_no_markup_of_the_user(k
 
 @pytest.mark.parametrize("kind", [kind for kind, batch in EVERY if batch])
 @pytest.mark.parametrize("large", [False, True])
+@pytest.mark.quick
 def test_a_batch_names_the_group_in_trouble(kind, large, monkeypatch):
     monkeypatch.setattr(layout, "LISTED_DATA_SETS", 2 if large else 10)
     text = str(result(kind, True))

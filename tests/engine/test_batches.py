@@ -56,6 +56,7 @@ def use(monkeypatch, rules, **changes):
     monkeypatch.setattr(policy, "current", lambda: dataclasses.replace(rules, **changes))
 
 
+@pytest.mark.quick
 def test_every_data_set_gets_its_own_answers(fit):
     assert len(fit) == 1500 and (fit.status == Status.OK).all()
     np.testing.assert_allclose(fit.params["b"], log_ratio(COUNTS), atol=1e-8)

@@ -2,7 +2,11 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from jaxlik.engine import remote
+
+pytestmark = pytest.mark.quick
 
 
 def test_the_count_of_parcels_sent_stays_bounded():

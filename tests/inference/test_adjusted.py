@@ -145,6 +145,7 @@ def test_several_restrictions():
 
 
 @pytest.mark.parametrize("successes", [0, 3])
+@pytest.mark.quick
 def test_score_interval_is_wilsons(successes):
     fit = jl.fit(
         lambda p, y: jl.stats.bernoulli.logpmf(y, p["p"]),

@@ -61,6 +61,7 @@ def test_a_region_is_solved_whatever_the_grid(grid):
 
 
 @pytest.mark.parametrize("level", [0.01, 0.6827, 0.95, 1 - 1e-9])
+@pytest.mark.quick
 def test_an_interval_at_any_level(level):
     assert_interval(NORMAL.fit(X).confint(level=level)["mu"], 4 - half_width(level), 4 + half_width(level))
 
@@ -98,6 +99,7 @@ def test_a_function_that_returns_an_array_gives_a_band():
     assert (band.lower_status == jl.End.FOUND).all()
 
 
+@pytest.mark.quick
 def test_an_estimate_on_a_bound_has_an_end_there():
     limit = np.exp(-CRITICAL / 24)
     assert_interval(BINOMIAL.fit([0, 12]).confint()["p"], 0, 1 - limit, "AT_BOUND FOUND")
@@ -138,6 +140,7 @@ def test_a_ratio_of_two_means_that_may_both_be_zero_is_open():
     assert_interval(MEANS.fit([1.0, 0.5]).confint([ratio])["ratio"], -inf, inf, "OPEN OPEN")
 
 
+@pytest.mark.quick
 def test_fiellers_region_has_two_pieces():
     fit, (left, right) = MEANS.fit([3.0, 1.0]), np.sort(np.roots([1 - CRITICAL, -6, 9 - CRITICAL]))
     curve = fit.profile(ratio, np.linspace(-20, 20, 41))

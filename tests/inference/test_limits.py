@@ -54,6 +54,7 @@ def test_agrees_with_pyhf(binned, counts):
 
 
 @pytest.mark.parametrize("bounds", [None, {"mu": (0, None)}])
+@pytest.mark.quick
 def test_gaussian_closed_form(bounds):
     for x in (-1.5, 2.0):
         limit = gaussian(bounds).fit(np.array([x])).upper_limit("mu")

@@ -44,6 +44,7 @@ def fit_parabola(y, bend=0.0, width=1.0, **options):
     return jl.fit(parabola, {"a": 0.5, "b": 0.5}, (np.array(y), np.array(bend), np.array(width)), **options)
 
 
+@pytest.mark.quick
 def test_a_linear_gaussian_contour_is_its_ellipse():
     contour = LINEAR.fit(Y).contour("beta[1]", "beta[2]")
     assert contour.points.shape == (64, 2) and contour.names == ("beta[1]", "beta[2]")

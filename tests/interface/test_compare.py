@@ -11,6 +11,7 @@ from scipy import stats
 import jaxlik as jl
 
 
+@pytest.mark.quick
 def test_nested_fits_are_compared_with_their_neighbours():
     data = regression(0)
     fits = [LINE.fit(data, fixed=fixed) for fixed in ({"beta[1]": 0, "beta[2]": 0}, {"beta[2]": 0}, {})]

@@ -13,6 +13,7 @@ from scipy import stats
 import jaxlik as jl
 
 
+@pytest.mark.quick
 def test_three_normal_observations():
     fit = NORMAL.fit(X)
     loglik = stats.norm.logpdf(X, 4, np.sqrt(8 / 3)).sum()
@@ -24,6 +25,7 @@ def test_three_normal_observations():
     assert [fit.loglik, fit.aic, fit.bic] == pytest.approx([loglik, 4 - 2 * loglik, 2 * np.log(3) - 2 * loglik])
 
 
+@pytest.mark.quick
 def test_five_successes_in_eight_trials():
     fit = BINOMIAL.fit([5, 3])
     assert fit.params["p"] == pytest.approx(5 / 8, rel=1e-10)
@@ -104,6 +106,7 @@ def test_weights_are_frequencies(weights):
 
 
 @pytest.mark.parametrize("dropped", [np.nan, np.inf])
+@pytest.mark.quick
 def test_a_zero_weight_drops_a_term_that_is_not_finite(dropped):
     fit = NORMAL.fit([2.0, dropped, 6.0], weights=[1.0, 0.0, 1.0])
     half = 2 * np.sqrt(np.expm1(Z**2 / 2))

@@ -5,6 +5,8 @@ import pytest
 from core_models import BINOMIAL, LOGISTIC, MEANS, NORMAL, X, logistic_loglik, regression
 from scipy import stats
 
+pytestmark = pytest.mark.quick
+
 
 @pytest.mark.parametrize(("mu", "ratio", "rejected"), [(2, 2.5, False), (0, 7, True), (4 + 4e8, 6e16, True)])
 def test_a_normal_mean(mu, ratio, rejected):

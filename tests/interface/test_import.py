@@ -8,6 +8,8 @@ import pytest
 
 import jaxlik as jl
 
+pytestmark = pytest.mark.quick
+
 LIBRARIES = "cloudpickle jaxopt matplotlib narwhals numpyro optax pandas polars pyarrow pyhf tqdm"
 HEAVY = tuple(f"{name}." for name in [*LIBRARIES.split(), "scipy.linalg", "scipy.special", "scipy.stats"])
 PROBE = """

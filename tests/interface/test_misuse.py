@@ -10,6 +10,8 @@ from scipy import stats
 
 import jaxlik as jl
 
+pytestmark = pytest.mark.quick
+
 INIT = {"mu": 0.0, "var": 1.0}
 
 

@@ -9,6 +9,8 @@ from scipy.stats import norm
 
 import jaxlik as jl
 
+pytestmark = pytest.mark.quick
+
 Z = norm.ppf(0.975)
 BATCH = np.random.default_rng(0).normal(size=(4096, 4))
 

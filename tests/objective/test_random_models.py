@@ -12,7 +12,7 @@ from jaxlik.objective import likelihood
 from jaxlik.tracing import tuning
 
 ROWS, SETS = 192, 3
-SEEDS = range(8)
+SEEDS = [0, pytest.param(1, marks=pytest.mark.quick), *range(2, 8)]
 DTYPES = {
     "flag": [bool],
     "count": ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"],
@@ -89,17 +89,25 @@ def wide(array):
     return array.astype({"b": bool, "i": np.int64, "u": np.int64}.get(array.dtype.kind, np.float64))
 
 
-def assert_is_plain(logpdf, data, fit, rows=(ROWS,) * SETS):
-    """At the estimate, where the gradient must be zero."""
-    plain = jax.jit(lambda x, d: (*jax.value_and_grad(total)(x, d), jax.hessian(total)(x, d)))
+def plain_derivatives(logpdf):
+    """The Hessian, with the value and the gradient, from one compiled pass."""
 
     def total(x, d):
         return logpdf({"a": x[0], "b": x[1:4], "s": x[4]}, d).sum()
 
+    def gradient(x, d):
+        value, slope = jax.value_and_grad(total)(x, d)
+        return slope, (value, slope)
+
+    return jax.jit(jax.jacfwd(gradient, has_aux=True))
+
+
+def assert_is_plain(plain, data, fit, rows=(ROWS,) * SETS):
+    """At the estimate, where the gradient must be zero."""
     for at, (one, size) in enumerate(zip(fit, rows)):
         x = np.hstack([one.params["a"], one.params["b"], one.params["s"]])
         with jax.enable_x64(True):
-            value, gradient, hessian = map(np.asarray, plain(x, {k: wide(a[at, :size]) for k, a in data.items()}))
+            hessian, (value, gradient) = jax.device_get(plain(x, {k: wide(a[at, :size]) for k, a in data.items()}))
         assert one.status == jl.Status.OK
         assert one.loglik == pytest.approx(value, rel=1e-11)
         np.testing.assert_allclose(gradient * np.sqrt(np.diag(one.cov)), 0, atol=1e-7)
@@ -109,6 +117,7 @@ def assert_is_plain(logpdf, data, fit, rows=(ROWS,) * SETS):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_every_path_gives_plain_jax(seed, monkeypatch):
     logpdf, data = random_model(seed)
+    plain = plain_derivatives(logpdf)
     init = {"a": 0.1, "b": np.full(3, 0.2), "s": 0.0}
     first = {name: array[0] for name, array in data.items()}
     verdicts = []
@@ -120,16 +129,16 @@ def test_every_path_gives_plain_jax(seed, monkeypatch):
     monkeypatch.setattr(tuning, "_SCALAR_LOG", True)
 
     if seed % 4 < 2:
-        assert_is_plain(logpdf, data, jl.fit_batch(logpdf, init, data))
+        assert_is_plain(plain, data, jl.fit_batch(logpdf, init, data))
     else:
         sizes = 20, 23, 23
         table = {name: np.concatenate([a[at, :size] for at, size in enumerate(sizes)]) for name, a in data.items()}
         assert_is_plain(
-            logpdf, data, jl.fit_groups(logpdf, init, table | {"g": np.repeat(range(3), sizes)}, by="g"), sizes
+            plain, data, jl.fit_groups(logpdf, init, table | {"g": np.repeat(range(3), sizes)}, by="g"), sizes
         )
 
     monkeypatch.setattr(likelihood, "_BLOCK_NUMBERS", 2**10)
     fit = jl.fit(logpdf, init, first)
-    assert_is_plain(logpdf, data, [fit])
+    assert_is_plain(plain, data, [fit])
     assert seed % 2 or fit._problem.objective.blocks > 1
     assert all(verdicts)

@@ -15,6 +15,8 @@ import jaxlik as jl
 from jaxlik.parameters.layout import take_apart
 from jaxlik.parameters.space import Space
 
+pytestmark = pytest.mark.quick
+
 
 class Pair(NamedTuple):
     slope: float

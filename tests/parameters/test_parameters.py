@@ -32,6 +32,7 @@ def binomial_ends(k, n):
     return ends(lambda p: 2 * (stats.binom.logpmf(k, n, k / n) - stats.binom.logpmf(k, n, p)), 1e-9, k / n, 1 - 1e-9)
 
 
+@pytest.mark.quick
 def test_a_multinomial_matches_its_closed_form():
     counts = np.array([12.0, 5.0, 20.0, 3.0])
     fit, share = MULTINOMIAL.fit(counts), counts / 40

@@ -58,6 +58,7 @@ def fit():
     return fit
 
 
+@pytest.mark.quick
 def test_padding_counts_for_nothing(fit):
     squares = TABLE.groupby("g").y.var(ddof=0).to_numpy() * SIZES
     np.testing.assert_allclose(fit.params["mu"], MEANS, atol=1e-9)

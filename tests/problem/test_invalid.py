@@ -36,6 +36,7 @@ def test_observations_that_are_impossible_at_the_start_are_named():
         jl.fit(lambda params, x: jnp.log(x - params["shift"]), {"shift": 5.0}, X)
 
 
+@pytest.mark.quick
 def test_the_where_trap_is_explained():
     def logpdf(params, x):
         return jnp.where(x > 3, jnp.sqrt((x - 3) * params["rate"]), 0.0) - params["rate"] - params["other"] ** 2

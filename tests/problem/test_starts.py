@@ -29,6 +29,7 @@ def test_one_start_climbs_the_nearest_hill_and_init_moves_it():
     assert len(HILLS.fit().maxima) == 1
 
 
+@pytest.mark.quick
 def test_listed_starts_keep_the_best_and_report_each_maximum():
     fit = HILLS.fit(starts={"a": [-1.2, -0.9, 1.1]})
     maxima, tops = fit.maxima, np.array([BEST, LESSER])

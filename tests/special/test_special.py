@@ -87,6 +87,7 @@ def test_betaln_when_one_argument_dominates():
     assert_allclose(got, want, rtol=1e-12, atol=1e-13)
 
 
+@pytest.mark.quick
 def test_softplus_in_both_tails():
     points = [-700, -40, -3, -0.1, 0, 0.1, 0.9, 3, 40, 700]
     with mp.workdps(400):

@@ -259,6 +259,7 @@ def test_infinite_size_and_degrees_of_freedom_give_the_limits():
     assert_allclose(jax.jit(stats.t.logpdf)(k, inf), scipy.stats.norm.logpdf(k), rtol=1e-14)
 
 
+@pytest.mark.quick
 def test_near_certain_outcomes_keep_their_digits():
     """Zero-truncated models and separated regressions depend on these."""
     assert jax.jit(stats.poisson.logpmf)(0, 1e-30) == -1e-30

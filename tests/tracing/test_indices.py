@@ -119,6 +119,7 @@ def test_a_negative_integer_that_is_no_code_or_is_masked(function):
     assert in_range(function, CODES - 1) == [True]
 
 
+@pytest.mark.quick
 def test_a_fit_explains_it_even_when_the_model_has_seen_good_data():
     model = jl.Model(lambda means, data: -((data["x"] - means[data["group"]]) ** 2), np.zeros(3))
     assert model.fit({"x": X, "group": CODES}).params == pytest.approx(np.bincount(CODES, X) / np.bincount(CODES))

@@ -11,6 +11,8 @@ from jaxlik.objective.likelihood import Objective
 from jaxlik.precision import float64
 from jaxlik.tracing.program import Program
 
+pytestmark = pytest.mark.quick
+
 
 def cancelling(y, size):
     return gammaln(y + size) - gammaln(size) - y * jnp.log(size)

@@ -40,6 +40,7 @@ def clearings(monkeypatch):
 
 
 @pytest.mark.parametrize("logpdf", [plain, jitted, scanned])
+@pytest.mark.quick
 def test_a_changed_global_gives_the_new_answer(logpdf, monkeypatch):
     module = sys.modules[__name__]
     monkeypatch.setattr(module, "SHIFTS", np.zeros(3))
