@@ -13,7 +13,7 @@ import jax
 import numpy as np
 
 from jaxlik.engine import placement, policy, remote
-from jaxlik.engine.packing import put
+from jaxlik.linalg.selection import put
 
 _FEWEST = 512  # data sets that are worth a thread of their own
 _REMOTE_BLOCKS = 256  # an executor does not say how many workers it has

@@ -9,8 +9,9 @@ import numpy as np
 from jaxlik.engine import loops
 from jaxlik.engine.cache import compiled, on_cpu
 from jaxlik.engine.evaluate import Inputs
-from jaxlik.engine.packing import Packed, Packing, join, pack_lanes, padded, take, unpacked
+from jaxlik.engine.packing import Packed, Packing, pack_lanes, padded, unpacked
 from jaxlik.engine.placement import resident_consts
+from jaxlik.linalg.selection import join, take
 from jaxlik.searches.protocol import Search
 from jaxlik.tracing.program import Program
 

@@ -10,10 +10,10 @@ import numpy as np
 from jax import lax
 
 from jaxlik.engine import traced
-from jaxlik.engine.packing import put, take
 from jaxlik.engine.policy import numbers_per_search, numbers_per_start
 from jaxlik.engine.runner import Runner
-from jaxlik.linalg.arrays import Array, choose
+from jaxlik.linalg.arrays import Array, choose, generic_direction, total
+from jaxlik.linalg.selection import put, take
 from jaxlik.searches.protocol import Derivatives, Search
 
 Tree = TypeVar("Tree")
@@ -46,6 +46,11 @@ class Lanes:
     def has_functions(self) -> bool:
         """Whether any target is a function, and not a coordinate."""
         return self.runner.functions is not None
+
+    @property
+    def matrix_free(self) -> bool:
+        """Whether there are too many parameters for a search to hold a Hessian."""
+        return self.runner.matrix_free
 
     @property
     def precise(self) -> bool:
@@ -92,8 +97,8 @@ class Lanes:
         each, index = self.fan_out(len(points), index)
         return self.fold(each.targets(self.unfold(points), index, order=0)[0])
 
-    def once_for_each_fit(self, name: str, function: Callable[..., Tree], inputs: tuple, key: Array) -> Tree:
-        """`function(lanes, *inputs)`, which the data set and its `key` determine. Each is computed only once."""
+    def once(self, function: Callable[..., Tree], inputs: tuple, key: tuple) -> Tree:
+        """`function(lanes, *inputs)`, which the data set and the arrays in `key` determine. Each is computed only once."""
         if self.runner.traced:
             return function(self, *inputs)
 
@@ -103,7 +108,8 @@ class Lanes:
                 lanes.full, function(lanes, *(inputs if len(chosen) == len(self) else take(inputs, chosen)))
             )
 
-        return self.runner.memo.get(name, self.sets, self.full(key), compute)
+        numbers = np.vstack([self.full(np.nan_to_num(array, posinf=0.0, neginf=0.0)) for array in key])
+        return self.runner.memo.get(function, self.sets, total(generic_direction(len(numbers)) * numbers), compute)
 
     def fan_out(self, count: int, tree: Tree) -> tuple["Lanes", Tree]:
         """Turn each lane into `count` neighbours. `fold` and `unfold` change results between the two views."""

@@ -1,22 +1,25 @@
 """Results that belong to a data set, kept so that all the lanes and questions that read it share them."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 
-from jaxlik.engine.packing import join, take
+from jaxlik.linalg.selection import join, take
 
 
 class Memo:
     def __init__(self) -> None:
-        self._tables: dict[str, tuple[np.ndarray, Any]] = {}
+        self._tables: dict[Hashable, tuple[np.ndarray, Any]] = {}
         self._lock = threading.RLock()
 
-    def get(self, name: str, sets: np.ndarray, keys: np.ndarray, compute: Callable[[np.ndarray], Any]) -> Any:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Memo, ()
+
+    def get(self, name: Hashable, sets: np.ndarray, keys: np.ndarray, compute: Callable[[np.ndarray], Any]) -> Any:
         """For each lane, the result for its data set and key. `compute(lanes)` gives those that are new."""
-        wanted = sets + 1j * np.nan_to_num(keys)  # a pair that NumPy can sort
+        wanted = sets + 1j * keys  # a pair that NumPy can sort
         with self._lock:
             known, table = self._tables.get(name, (wanted[:0], None))
             distinct, first = np.unique(wanted, return_index=True)

@@ -62,6 +62,7 @@ class Runner:
         traced: bool = False,
         live: bool = False,
         cancelled: threading.Event | None = None,
+        memo: Memo | None = None,
     ):
         consts = objective.program.consts, functions.program.consts if functions else ()
         watched = is_traced(consts, sample.arrays)
@@ -75,7 +76,7 @@ class Runner:
             objective = objective.as_written()
         self.objective, self.sample, self.functions = objective, sample, functions
         self.cancelled, self.policy = cancelled, policy.current()
-        self.memo = Memo()
+        self.memo = memo or Memo()
         inputs = Inputs(
             consts[0],
             [None if batched else array for array, batched in zip(sample.arrays, sample.batched)],
@@ -95,7 +96,9 @@ class Runner:
         self.worth_fusing = objective.size <= SMALL and (self.small or sample.count is not None)
 
     def with_objective(self, objective: Objective) -> "Runner":
-        return Runner(objective, self.sample, self.functions, traced=self.traced, cancelled=self.cancelled)
+        return Runner(
+            objective, self.sample, self.functions, traced=self.traced, cancelled=self.cancelled, memo=self.memo
+        )
 
     def checked(self, x: np.ndarray, sets: np.ndarray) -> "Runner":
         """This one, if its blocks and transposes give what plain JAX does; else one without them.

@@ -6,11 +6,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxlik.engine.packing import put, take
 from jaxlik.inference.fit.estimate import Better
 from jaxlik.inference.fit.maximum import find_maximum
 from jaxlik.interface.messages import warn
 from jaxlik.interface.state import FitState
+from jaxlik.linalg.selection import put, take
 from jaxlik.objective.targets import Functions
 from jaxlik.problem.elements import canonical
 from jaxlik.problem.problem import Problem

@@ -6,19 +6,16 @@ from typing import Any
 import numpy as np
 
 from jaxlik.arguments import normal_quantile
-from jaxlik.engine.lanes import Lanes
 from jaxlik.inference import implicit
-from jaxlik.inference.fit.estimate import Estimate
 from jaxlik.inference.methods.inversion import statistic_ends
 from jaxlik.inference.methods.wald import linearise, wald_ends
-from jaxlik.inference.profile.ends import Ends, find_ends
+from jaxlik.inference.profile.ends import Ends, end_values, find_ends
 from jaxlik.interface import asking, methods
 from jaxlik.interface.state import FitState
 from jaxlik.problem import angles
 from jaxlik.problem.invalid import listing
 from jaxlik.problem.targets import Targets, resolve_many
 from jaxlik.results.intervals import Interval, Intervals
-from jaxlik.searches.bounds import Box
 from jaxlik.status import End
 
 
@@ -47,20 +44,15 @@ def intervals(fit: FitState, named: Targets, level: float, method: methods.Metho
 
 def _by_profile(fit: FitState, named: Targets, quantile: float) -> tuple[FitState, Ends, list[str]]:
     live = fit._problem.is_live(fit._estimate.f, named.consts)
-    job = angles.within_turns(fit._problem.space, partial(_profile_block, named.flat, quantile, live))
+    job = angles.within_turns(
+        fit._problem.space, partial(find_ends if live else end_values, targets=named.flat, quantile=quantile)
+    )
     fit, ends, notes = asking.ask(
         fit, job, functions=named.functions, lanes_per_set=2 * len(named.flat), label="Intervals"
     )
     if live:
         ends = fit._problem.live(implicit.live_ends, fit._estimate, named.flat, ends, functions=named.functions)
     return fit, ends, notes
-
-
-def _profile_block(
-    targets: np.ndarray, quantile: float, keep_points: bool, lanes: Lanes, box: Box, fit: Estimate
-) -> Ends:
-    ends = find_ends(lanes, box, fit, targets, quantile)
-    return ends if keep_points else ends._replace(x=None, slope=None)
 
 
 def _by_wald(fit: FitState, named: Targets, quantile: float) -> tuple[FitState, Ends, list[str]]:

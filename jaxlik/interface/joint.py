@@ -9,10 +9,11 @@ import jax
 import numpy as np
 
 from jaxlik.arguments import normal_quantile
+from jaxlik.inference.profile.points import in_blocks
 from jaxlik.inference.regions.contour import Edge, find_contour
 from jaxlik.inference.regions.surface import GRID_POINTS, choose_grids, find_surface, pairs
 from jaxlik.interface import asking
-from jaxlik.interface.profile import grid_length, in_blocks, read_grid, settle
+from jaxlik.interface.profile import grid_length, read_grid, settle
 from jaxlik.interface.state import FitState
 from jaxlik.linalg.arrays import namespace
 from jaxlik.problem import sizes

@@ -5,18 +5,14 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxlik.arguments import normal_quantile
-from jaxlik.engine.lanes import Lanes
 from jaxlik.inference import implicit
-from jaxlik.inference.fit.estimate import Estimate
 from jaxlik.inference.methods.inversion import Curve, statistic_curve, statistic_pieces
 from jaxlik.inference.methods.wald import linearise, wald_curve, wald_points
-from jaxlik.inference.profile.better import best_of
-from jaxlik.inference.profile.curve import GRID_POINTS, choose_grid, find_curve, find_pieces
+from jaxlik.inference.profile.curve import GRID_POINTS, find_pieces, profile_curve
 from jaxlik.inference.profile.hold import ProfilePoint
 from jaxlik.inference.profile.points import Points
 from jaxlik.interface import asking, methods
@@ -29,10 +25,7 @@ from jaxlik.problem.starts import require_inside
 from jaxlik.problem.targets import Targets, resolve_scalars
 from jaxlik.results.fit import Target
 from jaxlik.results.profile import Profile
-from jaxlik.searches.bounds import Box
 from jaxlik.status import Status
-
-_FEWEST_POINTS = 2048  # of a grid that are searched side by side, however large the model
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +51,7 @@ def profile(fit: FitState, target: Target, grid: Any, name: str, draws: int | No
             found = fit._compute(partial(wald_curve, index), grid, functions=named.functions, lanes_per_set=count)
         else:
             options: dict[str, Any] = {"functions": named.functions, "lanes_per_set": count, "label": "Profiles"}
-            fit, found, notes = asking.ask(fit, partial(_curve_block, index), grid, **options)
+            fit, found, notes = asking.ask(fit, partial(profile_curve, index), grid, **options)
         grid = found.point.t[:, 0] if grid is None else grid
         point = settle(fit, named, grid[:, None], found, notes, method.name)
         statistic = namespace(point.f, fit._estimate.f).maximum(2 * (point.f - fit._estimate.f), 0.0)
@@ -156,29 +149,6 @@ def settle(fit: FitState, named: Targets, goals: Array, points: Points, notes: l
         notes = notes + (asking.why_unusable(fit) or [f"{where} the search failed, and the result is NaN; {cure}."])
     asking.report(notes)
     return point
-
-
-def in_blocks(job: Callable[..., Points], lanes: Lanes, box: Box, fit: Estimate, goals: Array) -> Points:
-    """`job` on every nth goal at a time, so that each block covers the whole grid."""
-    step = lanes.blocks(len(goals), _FEWEST_POINTS)
-    if step == 1:
-        return job(lanes, box, fit, goals)
-    whole: Any = None
-    betters = []
-    for first in range(step):
-        found = job(lanes, box, fit, goals[first::step])
-        if whole is None:
-            whole = jax.tree.map(lambda part: np.empty((len(goals), *part.shape[1:]), part.dtype), found.point)
-        for array, part in zip(whole, found.point):
-            array[first::step] = part
-        betters.append(jax.tree.map(lanes.full, found.better))
-    x, f = map(np.stack, zip(*betters))
-    return found._replace(point=whole, better=best_of(lanes, x, f, f < np.inf))
-
-
-def _curve_block(target: int, lanes: Lanes, box: Box, fit: Estimate, grid: Array) -> Points:
-    grid = choose_grid(lanes, box, fit, target) if grid is None else grid
-    return in_blocks(partial(find_curve, target=target), lanes, box, fit, grid)
 
 
 def _region(fit: FitState, named: Targets, points: Points | Curve, level: float, method: methods.Method) -> Any:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from jaxlik.data.grouping import LongTable, for_each_term
-from jaxlik.engine.packing import take
 from jaxlik.linalg.arrays import namespace
+from jaxlik.linalg.selection import take
 from jaxlik.precision import is_traced
 from jaxlik.problem import padding, posing
 from jaxlik.problem.group_starts import group_starts

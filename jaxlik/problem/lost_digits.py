@@ -7,9 +7,9 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from jaxlik.engine.packing import take
 from jaxlik.inference.fit.data_rounding import shift_by_rounding
 from jaxlik.inference.fit.estimate import Estimate
+from jaxlik.linalg.selection import take
 from jaxlik.problem.invalid import listing
 from jaxlik.problem.problem import Problem
 

@@ -10,8 +10,8 @@ import numpy as np
 
 from jaxlik.data.grouping import Grouping
 from jaxlik.data.sample import Sample
-from jaxlik.engine.packing import take
 from jaxlik.linalg.arrays import Array, namespace
+from jaxlik.linalg.selection import take
 from jaxlik.objective.likelihood import Objective, read_logpdf
 from jaxlik.objective.targets import Functions
 from jaxlik.parameters.space import Space

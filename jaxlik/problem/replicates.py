@@ -7,11 +7,11 @@ import jax
 import numpy as np
 
 from jaxlik.engine.lanes import Lanes
-from jaxlik.engine.packing import take
 from jaxlik.engine.runner import Runner
 from jaxlik.inference.fit.estimate import Estimate
 from jaxlik.inference.fit.maximum import find_maximum
 from jaxlik.inference.methods.draws import Draws, generate
+from jaxlik.linalg.selection import take
 from jaxlik.problem import angles, sizes
 from jaxlik.problem.elements import canonical
 from jaxlik.problem.problem import Problem

@@ -8,7 +8,6 @@ import jax
 import numpy as np
 
 from jaxlik.engine.lanes import Lanes
-from jaxlik.engine.packing import put, take
 from jaxlik.inference import implicit
 from jaxlik.inference.fit.estimate import Estimate
 from jaxlik.inference.fit.maximum import find_maximum, unverified, verified
@@ -16,6 +15,7 @@ from jaxlik.inference.fit.multistart import Outcomes, best_maximum, scatter
 from jaxlik.inference.fit.quick import quick_search
 from jaxlik.inference.fit.solver import maximum_by_solver
 from jaxlik.linalg.arrays import Array
+from jaxlik.linalg.selection import put, take
 from jaxlik.problem import angles, forward_mode, invalid, one_call, sizes
 from jaxlik.problem.elements import canonical
 from jaxlik.problem.problem import Problem

@@ -16,10 +16,11 @@ from jaxlik.data.sample import Sample
 from jaxlik.engine import traced
 from jaxlik.engine.blocks import Block, cut, map_blocks
 from jaxlik.engine.lanes import Lanes
-from jaxlik.engine.packing import take
+from jaxlik.engine.memo import Memo
 from jaxlik.engine.policy import numbers_per_search
 from jaxlik.engine.runner import Runner
 from jaxlik.linalg.arrays import Array, namespace
+from jaxlik.linalg.selection import take
 from jaxlik.objective.generating import Generator
 from jaxlik.objective.likelihood import Objective
 from jaxlik.objective.targets import Functions
@@ -43,6 +44,8 @@ class Uniform:
     executor: Executor | None = None
     counted: Program | None = None  # which terms are observations, if not all
     generators: Mapping[str, Generator] = field(default_factory=dict)
+    # A single fit keeps its pool of branches. A batch finds it again for each question, to hold no more memory.
+    memo: Memo = field(init=False, default_factory=Memo)
 
     @property
     def grouping(self) -> Grouping | None:
@@ -91,7 +94,7 @@ class Uniform:
         if not (self.count is None or live or self.sample.sharded):
             return map_parts(self, job, inputs, functions, lanes_per_set, label)
         sample, arguments = self._load(slice(None)), (self._box(fixed), *inputs)
-        return _run(self.objective, sample, job, functions, arguments, None)
+        return _run(self.objective, sample, job, functions, arguments, None, self.memo if self.count is None else None)
 
     def live(self, job: Callable[..., Any], *inputs: Any, functions: Functions | None = None) -> Any:
         runner = Runner(self.objective.differentiable(), self.sample.load(slice(None)), functions, live=True)
@@ -175,8 +178,9 @@ def _run(
     functions: Functions | None,
     arguments: tuple[Any, ...],
     cancelled: threading.Event | None,
+    memo: Memo | None = None,
 ) -> Any:
-    runner = Runner(objective, sample, functions, traced=is_traced(arguments), cancelled=cancelled)
+    runner = Runner(objective, sample, functions, traced=is_traced(arguments), cancelled=cancelled, memo=memo)
     if runner.traced:
         return _run_traced(runner, job, jax.tree.map(jax.numpy.asarray, arguments))
     lanes = Lanes.of(runner)

@@ -92,6 +92,10 @@ class State(NamedTuple):
     status: Array
 
     @property
+    def level(self) -> Array:
+        return self.trend.since < np.inf
+
+    @property
     def done(self) -> Array:
         return self.status != SEARCHING
 
@@ -109,8 +113,11 @@ def start(path: Path) -> State:
     return State(trial, origin, outer, origin, trend, outer.u - origin.u, zero == 0, zero, zero, zero, nan, status)
 
 
-def step(path: Path, state: State, value: Value, error: Array, tolerance: Array) -> State:
-    """`error` is that of z. Within `tolerance` of zero, z is zero."""
+def step(path: Path, state: State, value: Value, error: Array, tolerance: Array, exhausted: Array = False) -> State:
+    """`error` is that of z. Within `tolerance` of zero, z is zero.
+
+    `exhausted` marks a failure for want of precision or of iterations, which is no edge of the support.
+    """
     xp = namespace(value.z, state.trial)
     failed, ahead = xp.isnan(value.z), value.u > state.inner.u
     inside, outside = (value.z < 0) & ahead, ~(value.z < 0) & ahead & (value.u <= state.outer.u)
@@ -125,7 +132,7 @@ def step(path: Path, state: State, value: Value, error: Array, tolerance: Array)
         readings=state.readings + 1,
         failures=state.failures + failed,
     )
-    return _concluded(path, _with_trial(path, state, new), value, tolerance)
+    return _concluded(path, _with_trial(path, state, new), value, tolerance, exhausted & failed)
 
 
 def _extended(path: Path, trend: _Trend, inner: Value, error: Array) -> _Trend:
@@ -146,7 +153,7 @@ def _with_trial(path: Path, old: State, new: State) -> State:
     trusted = (inner.u < guess) & (guess < outer.u) & converging
 
     growth = xp.where(new.readings < _FIRST_READINGS, _FIRST_GROWTH, _GROWTH)
-    growth = xp.where(new.trend.since < xp.inf, _LEVEL_GROWTH, growth)
+    growth = xp.where(new.level, _LEVEL_GROWTH, growth)
     farthest = path.origin + growth * (xp.where(inner.u > path.origin, inner.u, old.trial) - path.origin)
     # Where steps do not halve |z|, the statistic is bending away, and they would creep.
     onward = xp.where(trusted, guess, xp.fmax(guess, inner.u + _GROWTH * (inner.u - old.inner.u)))
@@ -183,7 +190,7 @@ def _closed(path: Path, outer: Value) -> Array:
     return (outer.z != outer.z) & (outer.u == path.bound)
 
 
-def _concluded(path: Path, state: State, value: Value, tolerance: Array) -> State:
+def _concluded(path: Path, state: State, value: Value, tolerance: Array, exhausted: Array) -> State:
     xp, inner, outer, trend = namespace(value.z, state.trial), state.inner, state.outer, state.trend
     width, broken, closed = outer.u - inner.u, xp.isnan(outer.z), _closed(path, outer)
     distance = inner.u - path.origin
@@ -192,7 +199,8 @@ def _concluded(path: Path, state: State, value: Value, tolerance: Array) -> Stat
     lost = broken & ~closed & (width < _LOST * xp.maximum(distance, path.step))
     long_enough = (trend.at >= _LEVEL_SPAN * xp.maximum(trend.since, path.size)) & (broken | (outer.u == xp.inf))
     cut_short = broken & (state.failures >= _CONFIRMED) & (trend.at >= _FAR_ENOUGH * path.size)
-    never = (trend.since < xp.inf) & (long_enough | cut_short)
+    cut_short = cut_short | (exhausted & (trend.at >= path.size))
+    never = state.level & (long_enough | cut_short)
     exact = abs(value.z) < tolerance
 
     status = xp.where(lost | (state.readings >= _MOST_READINGS), End.FAILED, SEARCHING)

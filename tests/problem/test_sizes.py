@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import jaxlik as jl
 from jaxlik.engine import policy
-from jaxlik.interface import profile
+from jaxlik.inference.profile import points
 from jaxlik.problem import sizes
 
 Y = np.array([1.0, 2.0])
@@ -76,7 +76,7 @@ def test_a_job_that_memory_cannot_hold_is_refused(ask, monkeypatch):
 
 def test_a_grid_searched_in_blocks_keeps_its_order_and_any_better_maximum(fit, monkeypatch):
     monkeypatch.setattr(policy, "CPU", replace(policy.CPU, block_numbers=1))
-    monkeypatch.setattr(profile, "_FEWEST_POINTS", 4)
+    monkeypatch.setattr(points, "_FEWEST_POINTS", 4)
     grid = np.random.default_rng(0).normal(size=11)
     assert_allclose(fit.profile("a", grid).statistic, (grid - 1) ** 2, atol=1e-9)
     surface = fit.surface("a", "b", grid, grid[:3])

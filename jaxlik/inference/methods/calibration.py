@@ -10,7 +10,6 @@ import numpy as np
 import scipy  # loads `scipy.special` on first use
 
 from jaxlik.engine.lanes import Lanes
-from jaxlik.engine.packing import take
 from jaxlik.inference.fit.estimate import Better, Estimate
 from jaxlik.inference.fit.maximum import find_maximum
 from jaxlik.inference.methods.crossing import Reading
@@ -19,6 +18,7 @@ from jaxlik.inference.methods.inversion import Question, Statistic, pose, profil
 from jaxlik.inference.profile.hold import ProfilePoint
 from jaxlik.inference.profile.points import find_points
 from jaxlik.linalg.arrays import Array, choose, every, pick
+from jaxlik.linalg.selection import take
 from jaxlik.searches.bounds import Box
 from jaxlik.status import Status
 

@@ -7,7 +7,6 @@ import jax
 import numpy as np
 
 from jaxlik.engine.lanes import Lanes
-from jaxlik.engine.packing import take
 from jaxlik.inference.fit.estimate import Better, Estimate
 from jaxlik.inference.fit.matrix_free import densified
 from jaxlik.inference.methods.crossing import Crossing, Measure, Path, Reading, find_crossing
@@ -19,6 +18,7 @@ from jaxlik.inference.profile.hold import ProfilePoint
 from jaxlik.inference.profile.points import find_points
 from jaxlik.inference.profile.quadratic import scales, tangent, target_range
 from jaxlik.linalg.arrays import Array, some
+from jaxlik.linalg.selection import take
 from jaxlik.searches.bounds import Box
 from jaxlik.status import End, Status
 

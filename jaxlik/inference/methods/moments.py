@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxlik.engine.lanes import Lanes
-from jaxlik.engine.packing import join, take
 from jaxlik.inference.methods.draws import Draws, add_by_lane, lanes_over, simulated
 from jaxlik.linalg.arrays import Array
+from jaxlik.linalg.selection import join, take
 from jaxlik.objective.likelihood import Objective
 
 

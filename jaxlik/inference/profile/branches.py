@@ -13,11 +13,12 @@ import numpy as np
 
 from jaxlik.engine.lanes import Lanes
 from jaxlik.inference.fit.estimate import Better, Estimate
+from jaxlik.inference.fit.extrapolation import NOISY
 from jaxlik.inference.fit.maximum import careful
 from jaxlik.inference.fit.noise import rounding_error
-from jaxlik.inference.profile.hold import NOISY, Aim, ProfilePoint
+from jaxlik.inference.profile.hold import Aim, ProfilePoint
 from jaxlik.inference.profile.quadratic import natural_scale, target_range
-from jaxlik.inference.profile.shape import misfit
+from jaxlik.inference.profile.shape import misfit, once_for_each_fit
 from jaxlik.linalg.arrays import Array, diagonal, namespace, pick, some, total
 from jaxlik.searches.bounds import Box
 from jaxlik.searches.constrained import Multipliers
@@ -38,6 +39,11 @@ _ROUGH = E("ROUGH", 1e-4)  # the decrement at which these searches stop
 _SPIKE = 1e6  # a curvature this many times the fit's belongs to a component that has collapsed
 
 
+class _Limits(NamedTuple):
+    curvature: Array  # (p, lanes): the most that a point may have
+    f: Array  # a lower one is checked for rounding
+
+
 class Pool(NamedTuple):
     x: Array  # (starts, p, lanes)
     f: Array  # (starts, lanes); ∞ where there is none
@@ -51,7 +57,7 @@ class _Rough(NamedTuple):
     f: Array
     t: Array
     curvature: Array  # the diagonal of H, without the penalty
-    extreme: Array
+    extreme: Array  # whether it stopped short, or where rounding may matter
     evaluations: Array
 
 
@@ -59,16 +65,18 @@ def _report(task: Any, state: State) -> _Rough:
     at, xp = state.at, namespace(state.trial)
     curvature = abs(diagonal(at.H) - total(task.penalty.stiffness[:, None] * at.a**2))
     f = xp.where((state.stop == Stop.UNBOUNDED) | (state.stop == Stop.INVALID), xp.inf, at.cost)
-    return _Rough(at.x, f, at.t, curvature, QUICK.report(task, state).extreme, state.evaluations)
+    return _Rough(at.x, f, at.t, curvature, state.stop > Stop.SUSPECT, state.evaluations)
 
 
 _ROUGHLY = Search("rough maximum", 2, QUICK.start, QUICK.step, _report, routine=True)
 
 
-def _roughly(lanes: Lanes, box: Box, index: Array, start: Array, penalty: Penalty, sharpest: Array) -> _Rough:
-    """One inner search of `hold`, but quick and to a loose tolerance. Converged or not, its f is the value at its x."""
+def _roughly(lanes: Lanes, box: Box, index: Array, start: Array, penalty: Penalty, limits: _Limits) -> _Rough:
+    """One inner search of `hold`, but quick and to a loose tolerance. Its f is the value at its x, or ∞ if in doubt."""
     found = lanes.run(_ROUGHLY, Task(start, *box, tolerance=np.full(1, _ROUGH), index=index, penalty=penalty))
-    return found._replace(f=lanes.xp.where(some(found.curvature > sharpest), np.inf, found.f))
+    f = lanes.xp.where(some(found.curvature > limits.curvature), np.inf, found.f)
+    suspect = found._replace(f=lanes.xp.where(found.extreme | (f < limits.f), f, np.inf), extreme=f < np.inf)
+    return found._replace(f=lanes.xp.where(rounding_error(lanes, suspect) < NOISY, f, np.inf))
 
 
 def searches_in_pool(fit: Estimate) -> int:
@@ -76,10 +84,10 @@ def searches_in_pool(fit: Estimate) -> int:
 
 
 def pool_of(lanes: Lanes, box: Box, fit: Estimate) -> Pool:
-    if not fit.dense:
+    if lanes.matrix_free:
         point, none = lanes.full(fit.point), lanes.full(np.inf)
         return Pool(point[None][:0], none[None][:0], point, none > 0, Better(point, none))
-    return lanes.once_for_each_fit("pool", _explore, (box, fit), fit.f)
+    return once_for_each_fit(lanes, _explore, box, fit)
 
 
 class _Trace(NamedTuple):
@@ -103,7 +111,8 @@ def _explore(lanes: Lanes, box: Box, fit: Estimate) -> Pool:
     origin, (low, high) = pick(point, index), target_range(boxes, index)
     scale = natural_scale(each, fits, origin, (np.arange(size)[:, None] == index) * 1.0)
     room = xp.where(side > 0, high - origin, origin - low)
-    sharpest = lanes.full(xp.where(fit.regular & (fit.side == 0), _SPIKE * fit.curvature, xp.inf))
+    curvature = lanes.full(xp.where(fit.regular & (fit.side == 0), _SPIKE * fit.curvature, xp.inf))
+    limits = _Limits(curvature, fit.beaten_below - DISTINCT)
 
     nodes = xp.repeat(point[None], _NODES, axis=0), xp.full((_NODES, len(each)), xp.inf)
     state = _Trace(*nodes, point, zero, zero, zero, zero == 0, zero, ~(room > 0) | (low == high))
@@ -116,19 +125,19 @@ def _explore(lanes: Lanes, box: Box, fit: Estimate) -> Pool:
         room,
         high - low < xp.inf,
         fits.f,
-        lanes.fan_out(len(traced) * 2, sharpest)[1],
+        lanes.fan_out(len(traced) * 2, limits)[1],
     )
     trace = lanes.fold(each.iterate(_next_node, inputs, state))
     x, f = trace.x.reshape(-1, size, len(lanes)), trace.f.reshape(-1, len(lanes))
     concave = trace.concave.all(axis=0) & (E("CONCAVE", 1) > 0)
-    hills = _hills(lanes, box, fit, x, xp.where(concave, xp.inf, f), sharpest)
+    hills = _hills(lanes, box, fit, x, xp.where(concave, xp.inf, f), limits)
     x, f = xp.concatenate([hills.x, x]), xp.concatenate([hills.f, f])
     if fit.rival is not None:
         x, f = (xp.concatenate([lanes.full(one)[None], rest]) for one, rest in zip(fit.rival, (x, f)))
         concave = concave & (fit.rival.f == xp.inf)
     order = xp.argsort(f, axis=0)[:_MOST_STARTS]
     x, f = xp.take_along_axis(x, order[:, None], axis=0), xp.take_along_axis(f, order, axis=0)
-    return _checked(lanes, fit, Pool(x, f, sharpest, concave, Better(x[0], f[0])))
+    return Pool(x, f, curvature, concave, Better(x[0], xp.where(f[0] < limits.f, f[0], xp.inf)))
 
 
 def _next_node(
@@ -141,7 +150,7 @@ def _next_node(
     room: Array,
     enclosed: Array,
     cost: Array,
-    sharpest: Array,
+    limits: _Limits,
     trace: _Trace,
 ) -> _Trace:
     """Nodes are evenly spaced in √W; but the last ones, or any that would be further apart, on the way to a bound."""
@@ -151,7 +160,7 @@ def _next_node(
     goal = xp.where((room < xp.inf) & (trace.nodes >= _NEAR_NODES), by_room, xp.minimum(by_rise, by_room))
     stride = (side * (goal - u))[None]
     penalty = Multipliers.first(stride, 0 * stride, 0 * stride).penalty((origin + side * goal)[None])
-    found = _roughly(lanes, box, index[None], trace.last, penalty, sharpest)
+    found = _roughly(lanes, box, index[None], trace.last, penalty, limits)
 
     rise, reached = found.f - cost, side * (found.t[0] - origin)
     slope = side * (penalty.stiffness * (penalty.centre - found.t))[0]
@@ -170,31 +179,21 @@ def _next_node(
     )
 
 
-def _hills(lanes: Lanes, box: Box, fit: Estimate, x: Array, f: Array, sharpest: Array) -> Better:
+def _hills(lanes: Lanes, box: Box, fit: Estimate, x: Array, f: Array, limits: _Limits) -> Better:
     """The other maxima that the nodes lead to, each once; arrays are (nodes, ..., lanes)."""
     xp, wanted = lanes.xp, f < fit.f + _HOPELESS
-    each, (box, sharpest) = lanes.fan_out(len(f), (box, sharpest))
+    each, (box, limits) = lanes.fan_out(len(f), (box, limits))
 
-    def release(lanes: Lanes, box: Box, start: Array, sharpest: Array) -> tuple[Array, Array]:
+    def release(lanes: Lanes, box: Box, start: Array, limits: _Limits) -> tuple[Array, Array]:
         none = np.zeros((1, 1))
-        return _roughly(lanes, box, np.zeros((1, 1), int), start, Penalty(none, none, none), sharpest)[:2]
+        return _roughly(lanes, box, np.zeros((1, 1), int), start, Penalty(none, none, none), limits)[:2]
 
     start = lanes.unfold(x)
-    x, f = lanes.fold(each.only(lanes.unfold(wanted), release, (box, start, sharpest), (start, each.full(xp.inf))))
+    x, f = lanes.fold(each.only(lanes.unfold(wanted), release, (box, start, limits), (start, each.full(xp.inf))))
     order = xp.argsort(f, axis=0)
     x, f = xp.take_along_axis(x, order[:, None], axis=0), xp.take_along_axis(f, order, axis=0)
     repeated = (xp.diff(f, axis=0, prepend=-xp.inf) < DISTINCT) | (abs(f - fit.f) < DISTINCT)
     return Better(x, xp.where(repeated, xp.inf, f))
-
-
-def _checked(lanes: Lanes, fit: Estimate, pool: Pool) -> Pool:
-    """With its best point as a better maximum if it is one; and without that point if it only seems so by rounding."""
-    xp, (x, f) = lanes.xp, pool.better
-    beats = f < fit.beaten_below - DISTINCT
-    suspect = _Rough(x, xp.where(beats, f, xp.inf), None, None, beats, None)
-    real = beats & (rounding_error(lanes, suspect) < NOISY)
-    f = xp.where(~real & (pool.f < fit.beaten_below - DISTINCT), xp.inf, pool.f)
-    return pool._replace(f=f, better=Better(x, xp.where(real, pool.better.f, xp.inf)))
 
 
 def best_branch(lanes: Lanes, box: Box, pool: Pool, aim: Aim, known: ProfilePoint) -> tuple[ProfilePoint, Array]:
@@ -205,10 +204,10 @@ def best_branch(lanes: Lanes, box: Box, pool: Pool, aim: Aim, known: ProfilePoin
     wanted = useful & xp.concatenate([useful[None], (pool.f < xp.inf) & ~(pool.f > known.f + _PROMISING)])
     slope = xp.where(known.solved, known.slope, 0.0)
     penalty = Multipliers.first(0 * slope, xp.minimum(aim.scale, 1 / abs(slope)), slope).penalty(aim.goal)
-    each, inputs = lanes.fan_out(len(starts), (box, aim.index, penalty, pool.curvature))
+    each, inputs = lanes.fan_out(len(starts), (box, aim.index, penalty, _Limits(pool.curvature, known.f - DISTINCT)))
 
-    def restart(lanes: Lanes, box: Box, index: Array, penalty: Penalty, sharpest: Array, start: Array) -> tuple:
-        found = _roughly(lanes, box, index, start, penalty, sharpest)
+    def restart(lanes: Lanes, box: Box, index: Array, penalty: Penalty, limits: _Limits, start: Array) -> tuple:
+        found = _roughly(lanes, box, index, start, penalty, limits)
         return found.x, found.t, found.f, found.evaluations
 
     start = lanes.unfold(starts)

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 from jaxlik.engine.lanes import Lanes
 from jaxlik.inference.fit.estimate import Estimate
+from jaxlik.inference.fit.extrapolation import NOISY
 from jaxlik.inference.profile.hold import Aim, ProfilePoint, approach
 from jaxlik.inference.profile.quadratic import target_range
-from jaxlik.linalg.arrays import Array, choose, pick
+from jaxlik.linalg.arrays import Array, choose, pick, some
 from jaxlik.searches import root
 from jaxlik.searches.bounds import Box
 from jaxlik.status import End, Status
@@ -14,7 +15,7 @@ from jaxlik.status import End, Status
 MOST_NOISE = 1e-2  # in f at the maximum, for any end to be found
 _TOLERANCE = 1e-6  # in √W; the last Newton step leaves its square
 _JUMP = 1e-2  # in √W: a bracket that closes with this much left is no crossing
-_LEAST_BLUR, _RECEDING_BLUR = 1e-8, 1e-4  # the uncertainty of W; and where a nuisance parameter runs off
+_LEAST_BLUR, _LIMIT_BLUR = 1e-8, 1e-4  # the uncertainty of W; and where it is a limit that cannot be reached
 _NEAR_ENOUGH = 0.2  # of the step
 _PAST_BOUND = 0.1  # of the step: how far beyond a bound to aim, so as to land on it
 _MOST_FAILURES = 9
@@ -24,13 +25,14 @@ class Course(NamedTuple):
     index: Array  # the target
     side: Array  # −1 for a lower end, +1 for an upper
     quantile: Array  # √W at the end
-    cost: Array  # f at the maximum
+    maximum: Array  # (p, lanes)
+    cost: Array  # f there
     beaten_below: Array
     noise: Array
 
     @classmethod
     def of(cls, fit: Estimate, index: Array, side: Array, quantile: Array) -> "Course":
-        return cls(index, side, quantile, fit.f, fit.beaten_below, fit.noise)
+        return cls(index, side, quantile, fit.point, fit.f, fit.beaten_below, fit.noise)
 
     @property
     def threshold(self) -> Array:
@@ -78,7 +80,9 @@ def _advance(lanes: Lanes, box: Box, course: Course, path: root.Path, state: _St
     bound, goal = side * path.bound, side * (trial + xp.where(trial >= path.bound, _PAST_BOUND * stride, 0.0))
     # Over a short step the scale is that of the profile, or the multiplier would be lost in rounding.
     scale = xp.minimum(1 / abs(slope), xp.minimum(trial - path.origin, xp.maximum(path.bound - trial, stride)))
-    aim = Aim(course.index[None], goal[None], scale[None], _NEAR_ENOUGH * stride[None], course.threshold)
+    aim = Aim(
+        course.index[None], goal[None], scale[None], course.maximum, _NEAR_ENOUGH * stride[None], course.threshold
+    )
     start = inner._replace(slope=xp.where(inner.solved & (abs(slope * stride) < 1), inner.slope, 0.0))
     point, arrived, infeasible = approach(lanes, box, aim, start)
 
@@ -86,12 +90,17 @@ def _advance(lanes: Lanes, box: Box, course: Course, path: root.Path, state: _St
     u, r = xp.where(on_bound, path.bound, side * point.t[0]), _statistic(lanes, course, point.f)
     # A search that did not converge only overstates W, so it can still prove a point to be inside.
     inside = (r < course.quantile) & (u > state.search.inner.u + _NEAR_ENOUGH * stride)
-    read = arrived | inside
+    # But its rise proves nothing, so after a level stretch it marks the end of what can be computed.
+    read = arrived | (inside & ~(state.search.level & (point.f > inner.f + NOISY)))
     slope = xp.where(arrived & ~on_bound, side * point.slope[0] / r, xp.nan)
     value = root.Value(xp.where(read, u, trial), xp.where(read, r - course.quantile, xp.nan), slope)
-    blur = _LEAST_BLUR + 4 * course.noise + xp.where(point.status >= Status.DIVERGED, _RECEDING_BLUR, 0.0)
+    limiting = (point.status >= Status.DIVERGED) | some(
+        (point.x != point.estimate) & ((point.estimate == box.lower) | (point.estimate == box.upper))
+    )
+    blur = _LEAST_BLUR + 4 * course.noise + xp.where(limiting, _LIMIT_BLUR, 0.0)
     error = xp.sqrt(r**2 + blur) - r
-    search = root.step(path, state.search, value, error, xp.where(arrived, _TOLERANCE + 2 * error, 0.0))
+    tolerance = xp.where(arrived, _TOLERANCE + 2 * error, 0.0)
+    search = root.step(path, state.search, value, error, tolerance, exhausted=inside | (point.f == xp.inf))
 
     beaten, at_edge = (point.f < course.beaten_below), infeasible & (r < course.quantile)
     found = search.status == End.FOUND

@@ -1,12 +1,12 @@
 """Whole profile curves, and the confidence regions that they show."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
 from jaxlik.engine.lanes import Lanes
-from jaxlik.engine.packing import take
 from jaxlik.inference.fit.estimate import Better, Estimate
 from jaxlik.inference.fit.matrix_free import ready_for
 from jaxlik.inference.profile.better import best, best_of
@@ -15,10 +15,11 @@ from jaxlik.inference.profile.continuation import Course, Ending
 from jaxlik.inference.profile.ends import end_on_best_branch, find_ends
 from jaxlik.inference.profile.fast import jitter
 from jaxlik.inference.profile.hold import Aim, ProfilePoint, hold
-from jaxlik.inference.profile.points import Points, fast_points, find_points, lower_of
+from jaxlik.inference.profile.points import Points, fast_points, find_points, in_blocks, lower_of
 from jaxlik.inference.profile.quadratic import Tangent, scales, tangent
 from jaxlik.inference.profile.recession import carried_off
 from jaxlik.linalg.arrays import Array, choose, every, some, total
+from jaxlik.linalg.selection import take
 from jaxlik.searches.bounds import Box
 from jaxlik.status import End, Status
 
@@ -48,6 +49,12 @@ def choose_grid(lanes: Lanes, box: Box, fit: Estimate, target: int) -> Array:
     middle = xp.where((edge[0] < t) & (t < edge[1]), t, 0.5 * (edge[0] + edge[1]))
     half = GRID_POINTS // 2 + 1
     return xp.concatenate([xp.linspace(edge[0], middle, half)[:-1], xp.linspace(middle, edge[1], half)])
+
+
+def profile_curve(target: int, lanes: Lanes, box: Box, fit: Estimate, grid: Array) -> Points:
+    """On `grid` (points, lanes), or without one on the default grid."""
+    grid = choose_grid(lanes, box, fit, target) if grid is None else grid
+    return in_blocks(partial(find_curve, target=target), lanes, box, fit, grid)
 
 
 def find_curve(lanes: Lanes, box: Box, fit: Estimate, grid: Array, target: int) -> Points:
@@ -120,14 +127,17 @@ def _spread_best_branch(lanes: Lanes, box: Box, fit: Estimate, line: Tangent, st
     point = state.point
     left, right = (_uneven(lanes, point, way) & _neighbour(state.changed, way) for way in (-1, 1))
     source = [jax.tree.map(lambda a, way=way: _neighbour(a, way), (point.x, point.t)) for way in (-1, 1)]
-    each, (box, index, scale) = lanes.fan_out(len(point.f), (box, line.index, scales(lanes, fit, line)))
+    given = box, line.index, scales(lanes, fit, line), fit.point
+    each, (box, index, scale, maximum) = lanes.fan_out(len(point.f), given)
     flat = lanes.unfold(point)
     start = ProfilePoint.at(each, *choose(lanes.unfold(left), *lanes.unfold(source)), flat.f)
 
     def again(lanes: Lanes, box: Box, aim: Aim, start: ProfilePoint, point: ProfilePoint) -> ProfilePoint:
         return lower_of(point, hold(lanes, box, aim, start))
 
-    new = lanes.fold(each.only(lanes.unfold(left | right), again, (box, Aim(index, flat.t, scale), start, flat), flat))
+    new = lanes.fold(
+        each.only(lanes.unfold(left | right), again, (box, Aim(index, flat.t, scale, maximum), start, flat), flat)
+    )
     changed = (new.f < point.f - DISTINCT) | (
         (new.status != Status.NOT_CONVERGED) & (point.status == Status.NOT_CONVERGED)
     )

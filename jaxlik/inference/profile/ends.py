@@ -69,6 +69,11 @@ def find_ends(lanes: Lanes, box: Box, fit: Estimate, targets: np.ndarray, quanti
     )
 
 
+def end_values(lanes: Lanes, box: Box, fit: Estimate, targets: np.ndarray, quantile: float) -> Ends:
+    """`find_ends` without the parameters at each end, which a large batch has no room for."""
+    return find_ends(lanes, box, fit, targets, quantile)._replace(x=None, slope=None)
+
+
 def _end_lanes(lanes: Lanes, targets: np.ndarray, tree: tuple) -> tuple[Lanes, Array, Array, tuple]:
     each, tree = lanes.fan_out(2 * len(targets), tree)
     index = each.full(np.tile(np.repeat(targets, 2), len(lanes)))
@@ -178,7 +183,7 @@ def _next_branch(
     stopped = stopped & ~(ending.f < course.beaten_below) & (state.branches < _MOST_STOPS)
     beyond = xp.fmax(side * farthest, side * last + _FURTHER * abs(last - estimate))
     goal = xp.where(found, ending.value, side * beyond)
-    aim = Aim(course.index[None], goal[None], abs(goal - estimate)[None] / course.quantile)
+    aim = Aim(course.index[None], goal[None], abs(goal - estimate)[None] / course.quantile, course.maximum)
     known = ProfilePoint.at(lanes, ending.x, aim.goal, course.threshold)
     known = known._replace(slope=ending.slope[None], status=xp.where(found, Status.OK, Status.NOT_CONVERGED))
     wanted = (found | stopped) & (aim.scale[0] > 0) & (aim.scale[0] < xp.inf)

@@ -10,9 +10,8 @@ import numpy as np
 
 from jaxlik.engine.lanes import Lanes
 from jaxlik.inference.fit.estimate import Estimate
-from jaxlik.inference.fit.kinks import climb
+from jaxlik.inference.fit.extrapolation import NOISY, climb_to_limit
 from jaxlik.inference.fit.maximum import careful
-from jaxlik.inference.fit.noise import rounding_error
 from jaxlik.inference.profile.quadratic import with_values
 from jaxlik.linalg.arrays import EPS, Array, choose, dot, every, some, total
 from jaxlik.searches.bounds import Box
@@ -20,8 +19,6 @@ from jaxlik.searches.constrained import Multipliers
 from jaxlik.searches.maximise import Stop, Task
 from jaxlik.status import Status
 
-NOISY = 1e-3  # rounding error in f; test_rounding_far_out_in_a_t_model_is_not_a_better_maximum
-_NOISY_SHARE = 1e-9  # of f, in addition; test_nulls_absurdly_far_from_the_estimate
 _MET = 1e-8  # the violation, in standard errors, at which a restriction holds
 _NEGLIGIBLE = 1e-4  # and the change in f that it still stands for
 _STEPS_BACK = 2.5  # a receding coordinate that moved less than so many of its steps is put back
@@ -53,9 +50,10 @@ class ProfilePoint(NamedTuple):
 
 
 class Aim(NamedTuple):
-    index: Array  # (k, lanes), like the next three
+    index: Array  # (k, lanes), like the next two
     goal: Array
     scale: Array  # about the targets' standard errors
+    maximum: Array  # (p, lanes): the fit's point
     near_enough: Array = np.zeros(1)  # any point of the profile this near the goal will do
     high_enough: Array = np.full(1, np.inf)  # and so will any with f above this
 
@@ -128,9 +126,9 @@ def _minimise(lanes: Lanes, box: Box, aim: Aim, state: _State) -> ProfilePoint:
     penalty = state.multipliers.penalty(aim.goal)
     penalty = penalty._replace(stiffness=xp.where(state.pinned, 0.0, penalty.stiffness))
     lower, upper = (xp.where(pin, start, edge) for edge in box)
-    found = climb(lanes, Task(start, lower, upper, index=aim.index, penalty=penalty))[0]
+    climbed = climb_to_limit(lanes, Task(start, lower, upper, index=aim.index, penalty=penalty), aim.maximum)
+    found, noisy = climbed.found, climbed.noisy
 
-    noisy = ~(rounding_error(lanes, found) <= NOISY + _NOISY_SHARE * abs(found.f))
     status = xp.where(some(found.side != 0), Status.AT_BOUND, Status.OK)
     status = xp.where(some(found.recession != 0), Status.DIVERGED, status)
     status = xp.where((found.stop > Stop.SUSPECT) | noisy, Status.NOT_CONVERGED, status)

@@ -1,7 +1,9 @@
 """Points of a profile: the maximum with some targets held at given values. Curves, tests and surfaces are made of these."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from jaxlik.engine.lanes import Lanes
@@ -16,6 +18,7 @@ from jaxlik.linalg.arrays import Array, choose, some
 from jaxlik.searches.bounds import Box
 from jaxlik.status import Status
 
+_FEWEST_POINTS = 2048  # of a grid that are searched side by side, however large the model
 _LOWER = 1e-6  # in f
 
 
@@ -77,7 +80,7 @@ def _careful_points(
     given = box, pool, line.index, scales(lanes, fit, line), top
     each, (box, pools, index, scale, top) = lanes.fan_out(len(wanted), given)
     point, wanted = lanes.unfold((point, wanted & (pool.better.f == np.inf)))
-    inputs = box, pools, Aim(index, point.t, scale), top, point
+    inputs = box, pools, Aim(index, point.t, scale, top.x), top, point
     return lanes.fold(each.only(wanted, _on_best_branch, inputs, point, searches=searches_in_pool(fit))), pool.better
 
 
@@ -112,3 +115,21 @@ def _improve(lanes: Lanes, box: Box, pool: Pool, aim: Aim, state: _State) -> _St
     start = start._replace(f=xp.where(f < xp.where(point.solved, point.f - DISTINCT, xp.inf), start.f, xp.inf))
     point = point._replace(evaluations=point.evaluations + start.evaluations)
     return _State(point, start, zero == 0, ~(start.f < xp.inf))
+
+
+def in_blocks(job: Callable[..., Points], lanes: Lanes, box: Box, fit: Estimate, goals: Array) -> Points:
+    """`job` on every nth goal at a time, so that each block covers the whole grid."""
+    step = lanes.blocks(len(goals), _FEWEST_POINTS)
+    if step == 1:
+        return job(lanes, box, fit, goals)
+    whole: Any = None
+    betters = []
+    for first in range(step):
+        found = job(lanes, box, fit, goals[first::step])
+        if whole is None:
+            whole = jax.tree.map(lambda part: np.empty((len(goals), *part.shape[1:]), part.dtype), found.point)
+        for array, part in zip(whole, found.point):
+            array[first::step] = part
+        betters.append(jax.tree.map(lanes.full, found.better))
+    x, f = map(np.stack, zip(*betters))
+    return found._replace(point=whole, better=best_of(lanes, x, f, f < np.inf))

@@ -4,11 +4,13 @@ The test takes 2p values, at θ̂ ± 4·cov[:, k]/√cov[k, k], where the quadra
 set, on every route, and it alone decides which are explored (`branches.py`).
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from jaxlik.engine.lanes import Lanes
 from jaxlik.inference.fit.estimate import Estimate
-from jaxlik.linalg.arrays import Array, diagonal, most, some
+from jaxlik.linalg.arrays import Array, Tree, diagonal, most, some
 from jaxlik.searches.bounds import Box
 
 _REACH = 4.0  # standard errors
@@ -18,7 +20,7 @@ _FOLD = 0.25  # of a target's largest change; test_a_function_that_folds_has_its
 
 def irregular(lanes: Lanes, box: Box, fit: Estimate, targets: Array) -> Array:
     """For each lane, whether its likelihood or any of its `targets` (k, lanes) may have another branch."""
-    if not fit.dense:
+    if lanes.matrix_free:
         return lanes.full(False)
     odd = most(misfit(lanes, box, fit)) > _MISFIT
     if fit.rival is not None:
@@ -30,7 +32,11 @@ def irregular(lanes: Lanes, box: Box, fit: Estimate, targets: Array) -> Array:
 
 def misfit(lanes: Lanes, box: Box, fit: Estimate) -> Array:
     """(p, lanes): |log(W/16)| on the worse side; ∞ if there is no standard error, or W cannot be had in the box."""
-    return lanes.once_for_each_fit("misfit", _misfit, (box, fit), fit.f)
+    return once_for_each_fit(lanes, _misfit, box, fit)
+
+
+def once_for_each_fit(lanes: Lanes, function: Callable[[Lanes, Box, Estimate], Tree], box: Box, fit: Estimate) -> Tree:
+    return lanes.once(function, (box, fit), key=(fit.f, fit.point, *box))
 
 
 def _misfit(lanes: Lanes, box: Box, fit: Estimate) -> Array:

@@ -192,8 +192,8 @@ def _beaten(
 ) -> tuple[Array, Array]:
     """For points on the first axis, the best that the pool of branches leads to, and whether that is better."""
     scale = _THIN * np.fmin(scales(lanes, fit, line), diagonal(line.precision) ** -0.5)
-    each, given = lanes.fan_out(len(f), (box, pool_of(lanes, box, fit), line.index, scale))
-    (box, pool, index, scale), known = given, ProfilePoint.at(each, *lanes.unfold((x, t, f)))
-    inputs, otherwise = (box, pool, Aim(index, known.t, scale), known), (known, known.f)
+    each, given = lanes.fan_out(len(f), (box, pool_of(lanes, box, fit), line.index, scale, fit.point))
+    (box, pool, index, scale, maximum), known = given, ProfilePoint.at(each, *lanes.unfold((x, t, f)))
+    inputs, otherwise = (box, pool, Aim(index, known.t, scale, maximum), known), (known, known.f)
     best, lowest = lanes.fold(each.only(lanes.unfold(wanted), best_branch, inputs, otherwise, searches_in_pool(fit)))
     return best.x, lowest < f - _BEATEN
