@@ -22,6 +22,7 @@ LEVEL = 2e-3  # in W, between the last two nodes of an open end
 LOSS = 2e-4  # log-likelihood that a finite maximum loses when a parameter moves out
 # In search coordinates:
 FIRST_STEP, LARGEST_STEP, LARGEST_FAR_STEP, RESOLUTION = 0.005, 0.12, 0.7, 1e-7
+JUMP = 1e-4  # how near an end must be to a jump in W, where no tolerance in W can be met
 FAR = 0.45  # the share of the way from the plausible range to the end of the span, past which level means open
 
 
@@ -237,8 +238,9 @@ class Search:
         if i is None:
             return self.likelihood.family.limits(self.likelihood.family.target)[side]
         u = path[i - 1] + (path[i] - path[i - 1]) * (threshold - w[i - 1]) / (w[i] - w[i - 1])
-        # Where W jumps, as at the edge of the support, the crossing is known only to the nodes' resolution.
-        return float(self.axis.value(u + (2 * side - 1) * np.sign(threshold - CRITICAL) * 2 * RESOLUTION))
+        if abs(path[i] - path[i - 1]) <= RESOLUTION and w[i] - w[i - 1] > BRACKET:
+            u += (2 * side - 1) * np.sign(threshold - CRITICAL) * JUMP
+        return float(self.axis.value(u))
 
 
 def _is_far(axis, side, u):

@@ -72,7 +72,8 @@ def explain(answer, truth, verdict, statistics):
     """The claimed and true values behind a verdict; `statistics` has W at each claimed end, or NaN."""
     parts = [answer.excuse] if answer.excuse else []
     if verdict.faults:
-        parts.append(f"{', '.join(verdict.faults)}: log-likelihood {answer.loglik:.6g}, truly {truth.loglik:.6g}")
+        true = f"{truth.loglik:.6g}" + ("" if truth.attained else " (at infinity, or on a level ridge)")
+        parts.append(f"{', '.join(verdict.faults)}: log-likelihood {answer.loglik:.6g}, truly {true}")
     for side, kind, w in zip(("lower", "upper"), verdict.ends, statistics):
         if kind != "right":
             low, high = sorted(getattr(truth, side))

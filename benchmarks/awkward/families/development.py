@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import erfc
+from jax.scipy.special import erfc, expit
 from jax.scipy.stats import cauchy, norm, poisson
 from scipy import signal, stats
 
@@ -85,6 +85,11 @@ def _stable_ex_gaussian(p, data):
 
 def _dose_response(p, xp):
     return p["bottom"] + (p["top"] - p["bottom"]) / (1 + xp.exp(p["hill"] * (p["log_ec50"] - LOG_DOSES)))
+
+
+def _stable_dose_response(p, data):
+    logit = p["hill"] * (LOG_DOSES - p["log_ec50"])
+    return norm.logpdf(data["y"], p["bottom"] * expit(-logit) + p["top"] * expit(logit), p["sd"])
 
 
 def _draw_dose_response(rng):
@@ -170,10 +175,12 @@ FAMILIES = (
         init=lambda data: {"bottom": data["y"].min(), "top": data["y"].max(), "log_ec50": 0.0, "hill": 1.0, "sd": 10.0},
         bounds={"hill": POSITIVE, "sd": POSITIVE},
         target="log_ec50",
+        stable_logpdf=_stable_dose_response,
+        # Where the curve tends to an exponential, an asymptote grows as exp(hill * log_ec50).
         search={
-            "bottom": Linear(-30, 30),
-            "top": Linear(50, 150),
-            "log_ec50": Linear(-3, 3),
+            "bottom": Linear(-30, 30, decades=250),
+            "top": Linear(50, 150, decades=250),
+            "log_ec50": Linear(-3, 3, decades=1.5),
             "hill": Log(0.3, 8),
             "sd": Log(3, 15),
         },
