@@ -25,17 +25,27 @@ def ask(
     functions: Functions | None = None,
     lanes_per_set: int = 1,
     label: str = "",
+    fast: Callable[..., Any] | None = None,
 ) -> tuple[FitState, Any, list[str]]:
     """The answer of `job(lanes, box, estimate, *inputs)`, the fit that it is for, and anything to warn of.
 
     An answer has a field `better`. Data sets for which that holds a point are refitted from it, and if that
     gains anything, asked again.
+
+    `fast` is the job's fast path, which also returns the data sets that it leaves. Careful steps cost much the same for
+    one data set as for a hundred, so those of all the blocks of a batch then take them together.
     """
     options: dict[str, Any] = {"functions": functions, "lanes_per_set": lanes_per_set, "label": label}
     problem, estimate = fit._problem, fit._estimate
-    answer = problem.map(job, estimate, *inputs, **options)
     if problem.is_live(estimate.f, inputs, functions and functions.program.consts):
-        return fit, answer, []
+        return fit, problem.map(job, estimate, *inputs, **options), []
+    if fast is None or problem.count is None:
+        answer = problem.map(job, estimate, *inputs, **options)
+    else:
+        answer, left = problem.map(fast, estimate, *inputs, **options)
+        if (rows := np.flatnonzero(left)).size:
+            rest = problem.select(rows).map(job, *take((estimate, *inputs), rows), **options)
+            answer = jax.tree.map(lambda whole, new: put(whole, rows, new), answer, rest)
     tried = np.zeros(estimate.f.shape, bool)  # and gained nothing
     for _ in range(_REFITS):
         (rows,) = np.nonzero((answer.better.f < np.inf) & ~tried)

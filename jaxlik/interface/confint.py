@@ -9,7 +9,7 @@ from jaxlik.arguments import normal_quantile
 from jaxlik.inference import implicit
 from jaxlik.inference.methods.inversion import statistic_ends
 from jaxlik.inference.methods.wald import linearise, wald_ends
-from jaxlik.inference.profile.ends import Ends, end_values, find_ends
+from jaxlik.inference.profile.ends import Ends, end_values, fast_end_values, find_ends
 from jaxlik.interface import asking, methods
 from jaxlik.interface.state import FitState
 from jaxlik.problem import angles
@@ -44,12 +44,12 @@ def intervals(fit: FitState, named: Targets, level: float, method: methods.Metho
 
 def _by_profile(fit: FitState, named: Targets, quantile: float) -> tuple[FitState, Ends, list[str]]:
     live = fit._problem.is_live(fit._estimate.f, named.consts)
-    job = angles.within_turns(
-        fit._problem.space, partial(find_ends if live else end_values, targets=named.flat, quantile=quantile)
+    job, fast = (
+        angles.within_turns(fit._problem.space, partial(job, targets=named.flat, quantile=quantile))
+        for job in (find_ends if live else end_values, fast_end_values)
     )
-    fit, ends, notes = asking.ask(
-        fit, job, functions=named.functions, lanes_per_set=2 * len(named.flat), label="Intervals"
-    )
+    options: dict[str, Any] = {"functions": named.functions, "lanes_per_set": 2 * len(named.flat), "fast": fast}
+    fit, ends, notes = asking.ask(fit, job, label="Intervals", **options)
     if live:
         ends = fit._problem.live(implicit.live_ends, fit._estimate, named.flat, ends, functions=named.functions)
     return fit, ends, notes

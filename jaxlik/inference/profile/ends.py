@@ -48,30 +48,40 @@ class Ends(NamedTuple):
 
 def find_ends(lanes: Lanes, box: Box, fit: Estimate, targets: np.ndarray, quantile: float) -> Ends:
     """For each data set in `lanes`, where √W = `quantile` on each side of each of the `targets` (indices)."""
-    xp, fit = lanes.xp, ready_for(lanes, box, fit, 2 * len(targets))
-    ending, t, stderr = _fast_ends(lanes, box, fit, targets, quantile)
-    declined = fit.usable & some((ending.status == End.FAILED) & ~xp.isnan(t))
-    ending, disconnected, better = lanes.only(
-        declined | irregular(lanes, box, fit, targets[:, None]),
-        partial(_careful_ends, targets, quantile),
-        (box, fit, ending),
-        (ending, xp.zeros(t.shape, bool), no_better(lanes, fit)),
-        searches=2 * len(targets) * searches_in_pool(fit),
-    )
-    # Ends measured from a lesser maximum mean nothing.
-    status = xp.where(better.f < xp.inf, End.FAILED, ending.status)
-    value = xp.where(status == End.FAILED, xp.nan, ending.value)
-    value, status, disconnected, x, slope = (
-        array.reshape(-1, 2, *array.shape[1:]) for array in (value, status, disconnected, ending.x, ending.slope)
-    )
-    return Ends(
-        t[::2], stderr[::2], value, status, disconnected.any(axis=1), x, slope, total(ending.evaluations), better
-    )
+    fit = ready_for(lanes, box, fit, 2 * len(targets))
+    fast, t, stderr, doubtful = _fast_path(lanes, box, fit, targets, quantile)
+    careful, searches = partial(_careful_ends, targets, quantile), 2 * len(targets) * searches_in_pool(fit)
+    return _gathered(lanes, t, stderr, *lanes.only(doubtful, careful, (box, fit, fast[0]), fast, searches))
 
 
 def end_values(lanes: Lanes, box: Box, fit: Estimate, targets: np.ndarray, quantile: float) -> Ends:
     """`find_ends` without the parameters at each end, which a large batch has no room for."""
     return find_ends(lanes, box, fit, targets, quantile)._replace(x=None, slope=None)
+
+
+def fast_end_values(lanes: Lanes, box: Box, fit: Estimate, targets: np.ndarray, quantile: float) -> tuple[Ends, Array]:
+    """`end_values` as far as its fast path; and the lanes in which that is not the answer."""
+    fast, t, stderr, doubtful = _fast_path(lanes, box, ready_for(lanes, box, fit, 2 * len(targets)), targets, quantile)
+    return _gathered(lanes, t, stderr, *fast)._replace(x=None, slope=None), doubtful
+
+
+def _fast_path(
+    lanes: Lanes, box: Box, fit: Estimate, targets: np.ndarray, quantile: float
+) -> tuple[tuple[Ending, Array, Better], Array, Array, Array]:
+    xp, (ending, t, stderr) = lanes.xp, _fast_ends(lanes, box, fit, targets, quantile)
+    declined = fit.usable & some((ending.status == End.FAILED) & ~xp.isnan(t))
+    doubtful = declined | irregular(lanes, box, fit, targets[:, None])
+    return (ending, xp.zeros(t.shape, bool), no_better(lanes, fit)), t[::2], stderr[::2], doubtful
+
+
+def _gathered(lanes: Lanes, t: Array, stderr: Array, ending: Ending, disconnected: Array, better: Better) -> Ends:
+    # Ends measured from a lesser maximum mean nothing.
+    status = lanes.xp.where(better.f < np.inf, End.FAILED, ending.status)
+    value = lanes.xp.where(status == End.FAILED, np.nan, ending.value)
+    value, status, disconnected, x, slope = (
+        array.reshape(-1, 2, *array.shape[1:]) for array in (value, status, disconnected, ending.x, ending.slope)
+    )
+    return Ends(t, stderr, value, status, disconnected.any(axis=1), x, slope, total(ending.evaluations), better)
 
 
 def _end_lanes(lanes: Lanes, targets: np.ndarray, tree: tuple) -> tuple[Lanes, Array, Array, tuple]:

@@ -14,7 +14,9 @@ from jaxlik.linalg.arrays import Array, Tree, diagonal, most, some
 from jaxlik.searches.bounds import Box
 
 _REACH = 4.0  # standard errors
-_MISFIT = np.log(2.0)  # W may be from half to twice the quadratic model's; benchmarks/awkward
+# W there, over the quadratic model's. It is also high where a straight line merely leaves a curved valley, so that side
+# has more room. In benchmarks/awkward, no data set with another branch comes near either.
+_LOWEST, _HIGHEST = 0.5, 6.0
 _FOLD = 0.25  # of a target's largest change; test_a_function_that_folds_has_its_farther_end
 
 
@@ -22,7 +24,7 @@ def irregular(lanes: Lanes, box: Box, fit: Estimate, targets: Array) -> Array:
     """For each lane, whether its likelihood or any of its `targets` (k, lanes) may have another branch."""
     if lanes.matrix_free:
         return lanes.full(False)
-    odd = most(misfit(lanes, box, fit)) > _MISFIT
+    odd = most(misfit(lanes, box, fit)) > 1
     if fit.rival is not None:
         odd = odd | (fit.rival.f < np.inf)
     if lanes.has_functions:
@@ -31,7 +33,7 @@ def irregular(lanes: Lanes, box: Box, fit: Estimate, targets: Array) -> Array:
 
 
 def misfit(lanes: Lanes, box: Box, fit: Estimate) -> Array:
-    """(p, lanes): |log(W/16)| on the worse side; ∞ if there is no standard error, or W cannot be had in the box."""
+    """(p, lanes): how far W is from 16, in units of what is allowed; ∞ if there is no standard error, or W cannot be had in the box."""
     return once_for_each_fit(lanes, _misfit, box, fit)
 
 
@@ -48,7 +50,7 @@ def _misfit(lanes: Lanes, box: Box, fit: Estimate) -> Array:
 
     def measure(lanes: Lanes, fit: Estimate) -> Array:
         ratio = 2 * (lanes.values_either_side(fit.x, _moves(lanes, fit)) - fit.f) / _REACH**2
-        return most(xp.where(ratio > 0, abs(xp.log(ratio)), xp.inf))
+        return most(xp.where(ratio > 0, xp.maximum(_LOWEST / ratio, ratio / _HIGHEST), xp.inf))
 
     found = lanes.only(~some(free & ~testable), measure, (fit,), lanes.full(xp.where(testable, 0.0, xp.inf)))
     return xp.where(free, found, 0.0)
