@@ -16,7 +16,7 @@ from benchmarks.awkward.likelihood import FREE, Request
 STARTS, HARD_STARTS = 32, 400  # for the maximum and for each end
 CANDIDATES = 8  # random points, of which a start is the best
 IMPROVEMENT = 1e-3  # log-likelihood that counts as a new solution
-ROUNDS = 150  # of tracing, after which the truth is unknown
+ROUNDS = 300  # of tracing, after which the truth is unknown
 BRACKET = 0.06  # in W, across which a crossing is interpolated
 LEVEL = 2e-3  # in W, between the last two nodes of an open end
 LOSS = 2e-4  # log-likelihood that a finite maximum loses when a parameter moves out
