@@ -7,7 +7,7 @@ import numpy as np
 from jaxlik.linalg.arrays import SMALL, Array, dot, namespace, outer, times
 
 
-class Curvature(NamedTuple):
+class InverseBFGS(NamedTuple):
     """C = base + Σ (u vᵀ + v uᵀ). The pairs are kept apart only where that lets lanes share a large base."""
 
     base: Array  # (p, p, lanes)
@@ -20,7 +20,7 @@ class Curvature(NamedTuple):
             product += v * dot(u, vector)
         return product
 
-    def updated(self, step: Array, change: Array, usable: Array) -> "Curvature":
+    def updated(self, step: Array, change: Array, usable: Array) -> "InverseBFGS":
         """Make C·change = step, in the lanes where the curvature seen is positive and plausible."""
         xp = namespace(step, change)
         image = self.times(change)
@@ -29,5 +29,5 @@ class Curvature(NamedTuple):
         rho = xp.where(usable, 1 / seen, 0.0)
         other = xp.where(usable, rho * (0.5 * (1 + rho * expected) * step - image), 0.0)
         if xp is np and self.base.shape[-1] == 1 and len(step) > SMALL:
-            return Curvature(self.base, (*self.pairs, (step, other)))
-        return Curvature(self.base + outer(step, other) + outer(other, step))
+            return InverseBFGS(self.base, (*self.pairs, (step, other)))
+        return InverseBFGS(self.base + outer(step, other) + outer(other, step))

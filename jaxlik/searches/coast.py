@@ -7,7 +7,7 @@ since another minimum may then be near, and which one is reached must be left to
 from typing import NamedTuple
 
 from jaxlik.linalg.arrays import EPS, Array, choose, dot, every, namespace, total
-from jaxlik.linalg.bfgs import Curvature
+from jaxlik.linalg.bfgs import InverseBFGS
 from jaxlik.searches.protocol import Derivatives, Search
 
 _NEAR = 1e-6  # a decrement from which one Newton step is all that remains
@@ -32,7 +32,7 @@ class State(NamedTuple):
     x: Array  # the best point so far
     f: Array
     g: Array
-    curvature: Curvature
+    curvature: InverseBFGS
     evaluations: Array
     arrived: Array
     done: Array
@@ -41,7 +41,7 @@ class State(NamedTuple):
 def _start(task: Task) -> State:
     x = task.start
     number = namespace(x).zeros_like(x[0])
-    return State(x, x, number + float("inf"), 0 * x, Curvature(task.inverse), number, number > 0, number > 0)
+    return State(x, x, number + float("inf"), 0 * x, InverseBFGS(task.inverse), number, number > 0, number > 0)
 
 
 def _step(task: Task, state: State, found: Derivatives) -> State:

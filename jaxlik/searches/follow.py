@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxlik.linalg.arrays import EPS, Array, diagonal, dot, least, namespace, some, times, total
-from jaxlik.linalg.bfgs import Curvature
+from jaxlik.linalg.bfgs import InverseBFGS
 from jaxlik.linalg.dense import sweep
 from jaxlik.searches.protocol import Derivatives, Search
 
@@ -66,7 +66,7 @@ class State(NamedTuple):
     x: Array  # the last point with finite derivatives
     g: Array
     a: Array
-    curvature: Curvature
+    curvature: InverseBFGS
     error: Array
     f: Array  # predicted at the trial, like `slope` and `along`
     slope: Array
@@ -81,7 +81,7 @@ def _start(task: Task) -> State:
     x = task.start
     xp = namespace(x)
     vector, number = xp.zeros_like(x), xp.zeros_like(x[0])
-    curvature = Curvature(task.inverse if xp is np else task.inverse + number)
+    curvature = InverseBFGS(task.inverse if xp is np else task.inverse + number)
     slope = xp.zeros((len(task.index), len(number)))
     return State(
         x, task.centre + vector, vector, task.gradient + vector, curvature,
