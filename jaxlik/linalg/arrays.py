@@ -14,7 +14,11 @@ Array: TypeAlias = Any
 Tree = TypeVar("Tree")
 
 EPS = float(np.finfo(float).eps)
+TINY = 1e-300  # added to a length, so that it can be divided by
 SMALL = 12  # up to this many parameters, elementwise code across lanes beats a matrix library
+_CACHED_UP_TO = 64  # rows of an identity matrix
+_GOLDEN_ANGLE = 2.399963229728653  # radians
+_CHIRP = 1.1  # a power of the index, so that the phases have no period
 
 
 def namespace(*arrays: Array) -> Any:
@@ -100,7 +104,7 @@ def _small_identity(size: int) -> np.ndarray:
 
 def identity(size: int) -> np.ndarray:
     """Boolean, (size, size, 1)."""
-    return _small_identity(size) if size <= 64 else _small_identity.__wrapped__(size)
+    return _small_identity(size) if size <= _CACHED_UP_TO else _small_identity.__wrapped__(size)
 
 
 def outer(a: Array, b: Array) -> Array:
@@ -122,5 +126,5 @@ def pick(rows: Array, index: Array) -> Array:
 
 def generic_direction(size: int) -> np.ndarray:
     """A fixed vector, (size, 1), that no symmetry of a model is likely to share. No entry is near zero."""
-    wave = np.cos(1.0 + 2.399963229728653 * np.arange(size) ** 1.1)
+    wave = np.cos(1.0 + _GOLDEN_ANGLE * np.arange(size) ** _CHIRP)
     return 0.5 * (wave + np.sign(wave))[:, None]

@@ -6,6 +6,8 @@ import numpy as np
 
 from jaxlik.linalg.arrays import SMALL, Array, dot, namespace, outer, times
 
+_PLAUSIBLE = 0.05  # the least ratio, either way, of the curvature seen over a step to that expected
+
 
 class InverseBFGS(NamedTuple):
     """C = base + Σ (u vᵀ + v uᵀ). The pairs are kept apart only where that lets lanes share a large base."""
@@ -25,7 +27,7 @@ class InverseBFGS(NamedTuple):
         xp = namespace(step, change)
         image = self.times(change)
         seen, expected = dot(step, change), dot(change, image)
-        usable = usable & (seen > 0.05 * expected) & (expected > 0.05 * seen)
+        usable = usable & (seen > _PLAUSIBLE * expected) & (expected > _PLAUSIBLE * seen)
         rho = xp.where(usable, 1 / seen, 0.0)
         other = xp.where(usable, rho * (0.5 * (1 + rho * expected) * step - image), 0.0)
         if xp is np and self.base.shape[-1] == 1 and len(step) > SMALL:

@@ -9,6 +9,8 @@ from jax.scipy.linalg import cho_solve
 from jaxlik.linalg.arrays import SMALL, Array, both, diagonal, identity, namespace, repeat
 
 ROUNDING = 1e-13  # a pivot below this share of its diagonal entry is indistinguishable from zero
+_LEAST_PIVOT = 1e-150  # so that the square of its reciprocal is finite
+_REFLECTED = 0.1  # the least share of its diagonal entry that takes the place of a negative pivot
 
 
 class Inverse(NamedTuple):
@@ -27,14 +29,14 @@ def sweep(matrix: Array, free: Array, flat_below: Array = None) -> Inverse:
     xp, size = namespace(matrix, free), len(matrix)
     work = xp.where(both(free), matrix, identity(size))
     scale, positions = abs(diagonal(work)), np.arange(size)[:, None]
-    floor = xp.maximum(ROUNDING * scale, 1e-150)
+    floor = xp.maximum(ROUNDING * scale, _LEAST_PIVOT)
 
     def eliminate(j: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
         work, pivots = state
         row, here = work[j], positions == j
         pivot = row[j]
         if flat_below is None:
-            used = xp.where(pivot < -floor[j], xp.maximum(-pivot, 0.1 * scale[j]), xp.maximum(pivot, floor[j]))
+            used = xp.where(pivot < -floor[j], xp.maximum(-pivot, _REFLECTED * scale[j]), xp.maximum(pivot, floor[j]))
         else:
             used = xp.where(pivot > flat_below[j], pivot, xp.inf)
         row = xp.where(here, -1.0, row)
@@ -51,7 +53,7 @@ def invert(matrix: Array, free: Array) -> Inverse:
     if size <= SMALL:
         return sweep(matrix, free)
     work = xp.where(both(free), matrix, identity(size))
-    scale = xp.maximum(abs(diagonal(work)), 1e-150)
+    scale = xp.maximum(abs(diagonal(work)), _LEAST_PIVOT)
     root = xp.sqrt(scale)
     unit = xp.moveaxis(work / (root[:, None] * root[None]), -1, 0)
     inverse, pivots = _cholesky_inverse(unit) if xp is jnp else map(np.array, zip(*map(_lapack_inverse, unit)))

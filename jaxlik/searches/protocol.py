@@ -11,7 +11,7 @@ class Derivatives(NamedTuple):
 
     f: Array  # (lanes,)
     g: Array  # (p, lanes)
-    H: Array  # (p, p, lanes); None for a search of order 1
+    H: Array  # (p, p, lanes), or any `Curvature`; None for a search of order 1
     t: Array = None  # (k, lanes); None when the lanes name no target
     a: Array = None  # (k, p, lanes)
     A: Array = None  # (k, p, p, lanes); None when it is zero or not needed
@@ -26,7 +26,7 @@ class Search(NamedTuple):
 
     name: str
     order: int
-    start: Callable[[Any], Any]  # task → state
+    start: Callable[..., Any]  # task → state
     step: Callable[[Any, Any, Derivatives], Any]  # task, state, derivatives at the trial → state
     report: Callable[[Any, Any], Any]  # task, finished state → result
     routine: bool  # whether most lanes of a batch need it, so that compiling it always pays

@@ -1,131 +1,104 @@
-"""The step of a trust-region method: minimise g·s + ½ s·Hs over ‖Ds‖ ≤ radius, inside a box."""
+"""One step of a trust-region method in a box: how it is found, and how it is judged."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
-from jaxlik.linalg.arrays import (
-    Array,
-    both,
-    dot,
-    identity,
-    least,
-    namespace,
-    norm,
-    repeat,
-    repeat_while,
-    some,
-    times,
-    where_needed,
-)
-from jaxlik.linalg.dense import eigen, invert
+from jaxlik.linalg.arrays import Array, choose, dot, least, namespace, repeat_while, some, where_needed
+from jaxlik.linalg.curvature import Curvature, add_products
+from jaxlik.linalg.trust_region import TrustRegion
+from jaxlik.searches.tolerances import NEGLIGIBLE_GAIN
 
-NEGLIGIBLE = 1e-12  # a gain too small to judge a step by
-ACCEPTED = 1e-4  # the least ratio
-_MENDS = 8
+# Ratios of a step's gain to the gain predicted.
+ACCEPTED = 1e-4
+_POOR = 0.25
+_GOOD = 0.75
+_SMOOTH = 0.9  # the least by the trapezoid rule, which is wrong across a kink: test_a_short_step_is_judged_…
+
+_SHRINKAGE = 0.3  # the radius after a poor step, in units of that step
+# Log-likelihood: a gain that the trapezoid rule measures better than two rounded values of f do.
+_SHORT = 1e-4  # test_a_decrement_that_stagnates_…
+_MOST_FACES = 8  # of the box, tried in one step
 
 
 class Quadratic(NamedTuple):
+    """The model g·s + ½ s·Hs of the change in f, the coordinates that may move, and where it is trusted."""
+
     g: Array
-    H: Array
-    scale: Array  # D
-    radius: Array
-    inward: Array  # breaks the tie between the two ways down from a saddle
+    H: Curvature
+    free: Array
+    region: TrustRegion
 
     def gain(self, step: Array) -> Array:
-        return -dot(step, self.g + 0.5 * times(self.H, step))
+        return -dot(step, self.g + 0.5 * self.H.times(step))
 
 
-def judge(gain: Array, trapezoid: Array, predicted: Array, noise: Array, trusting: Array) -> Array:
+class Step(NamedTuple):
+    move: Array
+    gain: Array  # by the quadratic model
+    products: Array = None  # with the Hessian, so far
+
+
+class _Faces(NamedTuple):
+    best: Step
+    wanted: Array  # the last face's step, before it is cut off
+    fixed: Array
+    unfinished: Array
+    tried: Array
+
+
+def gain_ratio(gain: Array, trapezoid: Array, predicted: Array, noise: Array, trusting: Array) -> Array:
     """The ratio of a step's gain to that predicted. If `trusting`, a step too small to judge passes.
 
-    Over a short step the `trapezoid` rule on the gradients measures it better than two rounded values of f do.
+    `trapezoid` is the gain by the trapezoid rule on the gradients, −½ (g + g′)·s.
     """
     xp = namespace(gain)
-    short = (predicted < 1e-4 + noise) & (abs(gain - trapezoid) < 1e-4 + noise)
-    smooth = trapezoid > 0.9 * predicted  # as it is not across a kink
+    short = (predicted < _SHORT + noise) & (abs(gain - trapezoid) < _SHORT + noise)
+    smooth = trapezoid > _SMOOTH * predicted
     ratio = xp.where(predicted > 0, xp.where(short & smooth, trapezoid, gain) / predicted, -1.0)
-    return xp.where(trusting & short & (predicted < NEGLIGIBLE) & (trapezoid > -NEGLIGIBLE), 0.5, ratio)
+    return xp.where(trusting & short & (predicted < NEGLIGIBLE_GAIN) & (trapezoid > -NEGLIGIBLE_GAIN), 0.5, ratio)
 
 
 def next_radius(ratio: Array, radius: Array, length: Array, growth: float) -> Array:
     """After a step of this scaled length."""
     xp = namespace(ratio)
     length = xp.where((length > 0) & (length < radius), length, radius)
-    return xp.where(ratio >= 0.25, xp.where(ratio > 0.75, xp.maximum(radius, growth * length), radius), 0.3 * length)
+    kept = xp.where(ratio > _GOOD, xp.maximum(radius, growth * length), radius)
+    return xp.where(ratio >= _POOR, kept, _SHRINKAGE * length)
 
 
-def damped(model: Quadratic, free: Array, roomy: Array) -> Array:
-    """s = −(H + λD²)⁻¹g with a guess at λ (none if the region is `roomy`), cut off at the radius."""
-    xp = namespace(model.g)
-    shift = xp.where(roomy, 0.0, 0.6 * norm(xp.where(free, model.g / model.scale, 0.0)) / model.radius)
-    step = -times(invert(model.H + xp.where(identity(len(free)), shift * model.scale**2, 0.0), free).matrix, model.g)
-    return step * xp.minimum(1.0, model.radius / (norm(model.scale * step) + 1e-300))
+def projected(model: Quadratic, unbounded: Step, low: Array, high: Array) -> Step:
+    """Bring the subproblem's solution within low ≤ s ≤ high.
 
-
-def exact(model: Quadratic, free: Array) -> Array:
-    """s = −(H + λD²)⁻¹g with λ ≥ 0 chosen to meet the radius (Moré and Sorensen 1983), by eigenvalues."""
-    xp = namespace(model.g)
-    scale = xp.where(free, model.scale, 1.0)
-    values, vectors = eigen(xp.where(both(free), model.H / (scale[:, None] * scale[None]), identity(len(free))))
-    onto = vectors.swapaxes(0, 1)
-    slopes = times(onto, xp.where(free, model.g / scale, 0.0))
-    indefinite = values[0] < -1e-14
-    values = xp.maximum(values - xp.minimum(values[0], 0.0), 1e-16)
-
-    def improve(_: Array, shift: Array) -> Array:
-        # Newton's method on 1/‖s‖, which rises to the root from below.
-        parts = slopes / (values + shift)
-        length = norm(parts)
-        rise = (length / model.radius - 1) / dot(parts / length, parts / length / (values + shift))
-        return xp.where(length > model.radius, shift + rise, shift)
-
-    shift = xp.maximum(0.0, -least(values - abs(slopes) / model.radius))
-    parts = -slopes / (values + repeat(6, improve, shift))
-    # The hard case: the gradient says nothing of the direction of negative curvature.
-    spare = model.radius**2 - dot(parts, parts)
-    lean = xp.where(abs(parts[0]) > 1e-3 * model.radius, parts[0], dot(vectors[:, 0], model.inward))
-    extra = xp.where(indefinite & (spare > 0), xp.sqrt(abs(spare) + parts[0] ** 2) - abs(parts[0]), 0.0)
-    step = times(vectors, parts) + xp.where(lean < 0, -extra, extra) * vectors[:, 0]
-    return xp.where(free, step / scale, 0.0)
-
-
-def inside_box(
-    model: Quadratic,
-    step: Array,
-    low: Array,
-    high: Array,
-    solve: Callable[[Quadratic, Array], Array],
-) -> Array:
-    """Keep `step` within low ≤ s ≤ high. `solve(model, stopped)` finds a step that leaves `stopped` alone.
-
-    Coordinates that would leave stop at the edge while the others are solved for again, until none
-    leaves. Each of these steps is cut off at the first edge, and the one that gains most is taken.
+    Coordinates that would leave are fixed at their limit and the subproblem is solved again on that face,
+    until none leaves (the minor iterates of TRON: Lin and Moré 1999, SIAM J. Optim. 9, 1100). Each face's step
+    is cut off at the first limit that it meets, and the one that gains most is taken.
     """
-    xp = namespace(step)
+    xp, step = namespace(unbounded.move), unbounded.move
 
     def outside(step: Array) -> Array:
         return (step < low) | (step > high)
 
     def cut_off(base: Array, move: Array) -> Array:
-        """base + move, as far as the first edge ahead; a coordinate already on its edge stays there."""
+        """base + move, as far as the first limit ahead; a coordinate already at its limit stays there."""
         limited = xp.clip(move, low, high)
         share = xp.where((limited != move) & (limited != 0), limited / move, 1.0)
         first = least(share)
         return base + xp.where((share == first) | (limited == 0), limited, move * first)
 
-    def mend(state: tuple[Array, ...]) -> tuple[Array, ...]:
-        best, wanted, stopped, _, rounds = state
-        leaving = outside(wanted)
-        stopped = stopped | leaving
-        moved = xp.where(stopped, xp.clip(wanted, low, high), 0.0)
-        rest = solve(model._replace(g=model.g + times(model.H, moved)), stopped)
-        again = cut_off(moved, rest)
-        best = xp.where(some(leaving) & (model.gain(again) >= model.gain(best)), again, best)
-        wanted = xp.where(some(leaving), moved + rest, wanted)
-        return best, wanted, stopped, outside(wanted).any(), rounds + 1
+    def next_face(state: _Faces) -> _Faces:
+        leaving = outside(state.wanted)
+        fixed = state.fixed | leaving
+        moved = xp.where(fixed, xp.clip(state.wanted, low, high), 0.0)
+        rest, taken = model.H.subproblem(model.g + model.H.times(moved), model.free & ~fixed, model.region)
+        candidate, changed = cut_off(moved, rest), some(leaving)
+        gain = model.gain(candidate)
+        better = choose(changed & (gain >= state.best.gain), (candidate, gain), state.best[:2])
+        best = Step(*better, add_products(state.best.products, taken, 2))
+        wanted = xp.where(changed, moved + rest, state.wanted)
+        return _Faces(best, wanted, fixed, outside(wanted).any(), state.tried + 1)
 
-    def mended() -> Array:
-        state = cut_off(0.0, step), step, step != step, True, 0
-        return repeat_while(lambda state: state[3] & (state[4] < _MENDS), mend, state)[0]
+    def search_faces() -> Step:
+        first = cut_off(0.0, step)
+        state = _Faces(Step(first, model.gain(first), add_products(unbounded.products, 1)), step, step != step, True, 0)
+        return repeat_while(lambda state: state.unfinished & (state.tried < _MOST_FACES), next_face, state).best
 
-    return where_needed(some(outside(step)), mended, step)
+    return where_needed(some(outside(step)), search_faces, unbounded)

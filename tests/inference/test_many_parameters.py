@@ -1,11 +1,14 @@
 """Fits from Hessian-vector products, against a Poisson panel's closed-form profile."""
 
+import dataclasses
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import optimize, special, stats
 
 import jaxlik as jl
+from jaxlik.engine import policy
 
 UNITS = 9000
 
@@ -44,7 +47,7 @@ def ends(fit, label):
 
 def test_the_slope_has_its_closed_form_profile(panel):
     fit = MODEL.fit(panel, fixed={"shift": 0.0})
-    assert fit.status == jl.Status.OK
+    assert fit.status == jl.Status.OK and fit.evaluations <= 125
     lower, upper = exact_interval(panel)
     np.testing.assert_allclose(ends(fit, "slope"), [lower, upper], atol=1e-8)
     np.testing.assert_allclose(fit.stderr["slope"], (upper - lower) / (2 * 1.959964), rtol=1e-4)
@@ -79,3 +82,11 @@ def test_many_bounds_and_a_dense_covariance_on_request():
     assert fit.status == jl.Status.AT_BOUND
     np.testing.assert_allclose(fit.params, np.maximum(y, 0), atol=1e-10)
     np.testing.assert_allclose(fit.stderr, np.where(y > 0, 1.0, np.nan))
+
+
+def test_separation_along_a_combination_diverges_although_no_curvature_has_vanished(monkeypatch):
+    monkeypatch.setattr(policy, "CPU", dataclasses.replace(policy.CPU, dense_up_to=1))
+    x = np.arange(1.0, 9.0)
+    with pytest.warns(jl.FitWarning, match="no maximum"):
+        fit = jl.fit(lambda p, x: -jnp.logaddexp(0, -jnp.sign(x - 4.5) * (p[0] + p[1] * x)), np.zeros(2), x)
+    assert fit.status == jl.Status.DIVERGED and fit.loglik == pytest.approx(0, abs=1e-9)

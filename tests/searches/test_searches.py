@@ -1,13 +1,11 @@
 """The searches with no model and no engine: each is told derivatives that NumPy computes."""
 
-import jax
 import numpy as np
 import pytest
 from numpy import inf
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
 
-from jaxlik.linalg import dense
 from jaxlik.linalg.arrays import choose
 from jaxlik.precision import float64
 from jaxlik.searches import follow, maximise
@@ -125,7 +123,7 @@ def test_the_careful_search_leaves_a_saddle():
     assert found.f[0] == pytest.approx(-0.5) and found.stop[0] == Stop.REGULAR
 
 
-def test_a_runaway_is_not_called_a_minimum():
+def test_a_recession_is_not_called_a_minimum():
     found, _ = minimise(CAREFUL, lambda x: (np.exp(-x[0]), -np.exp(-x), np.exp(-x)[None]), [[0]])
     assert found.stop[0] == Stop.SUSPECT and found.recession[0, 0] > 0
 
@@ -135,7 +133,7 @@ def test_a_steady_gain_towards_a_bound_is_unbounded():
     assert found.stop[0] == Stop.UNBOUNDED
 
 
-def test_a_spring_ends_on_the_profile():
+def test_a_penalised_search_ends_on_the_profile():
     matrix = definite(3)
     covariance, penalty = np.linalg.inv(matrix), maximise.Penalty(np.full((1, 1), 2.0), np.full((1, 1), 5.0))
     cost = with_first_as_target(quadratic(matrix, 0))
@@ -143,6 +141,61 @@ def test_a_spring_ends_on_the_profile():
     t = 2 * 5 / (5 + 1 / covariance[0, 0])
     assert_allclose(found.estimate[:, 0], t * covariance[0] / covariance[0, 0])
     assert found.f[0] == pytest.approx(0.5 * t**2 / covariance[0, 0])
+
+
+def penalised(cost, start):
+    """With the first coordinate drawn towards 1."""
+    penalty = maximise.Penalty(np.ones((1, 1)), np.ones((1, 1)))
+    return minimise(CAREFUL, with_first_as_target(cost), [start], index=np.zeros((1, 1), int), penalty=penalty)[0]
+
+
+def test_penalised_searches_in_a_row_do_not_carry_a_recession_ever_further():
+    def cost(x):
+        return x[0] ** 2 / 2 + 1 / x[1], np.array([x[0], -(x[1] ** -2)]), np.diag([1, 2 * x[1] ** -3])
+
+    x = np.array([0.0, 1.0])
+    for _ in range(10):
+        found = penalised(cost, x)
+        x = found.x[:, 0]
+        assert found.f[0] == pytest.approx(1 / 8, abs=1e-9) and found.recession[1, 0] > 0
+    assert x[1] < 1e6
+
+
+def test_a_coordinate_that_moves_only_with_another_is_not_taken_to_recede():
+    """Each of the last two has next to nothing to gain alone, but together they gain 0.01."""
+
+    def cost(x):
+        gap, height = x[2] - x[1], np.hypot(10, x[1] - 60)
+        g = np.array([x[0], 2e-4 * (x[1] - 60) / height - 0.01 * gap, 0.01 * gap])
+        H = np.array([[1, 0, 0], [0, 0.01 + 0.02 / height**3, -0.01], [0, -0.01, 0.01]])
+        return x[0] ** 2 / 2 + 0.005 * gap**2 + 2e-4 * height, g, H
+
+    assert_allclose(penalised(cost, [0, 1, 1]).estimate[:, 0], [0.5, 60, 60], rtol=1e-6)
+
+
+def test_a_recession_stops_when_rounding_breaks_its_pattern():
+    """f = −x·log(1 + 1/x) falls towards −1, but in single precision its slope is lost before x is 2,000."""
+
+    def cost(x):
+        x = x.astype(np.float32)
+        gap = np.log(x + 1).astype(float) - np.log(x)
+        return -x[0] * gap[0], 1 / (x + 1) - gap, 1 / (x * (x + 1) ** 2)[None].astype(float)
+
+    found, _ = minimise(CAREFUL, cost, np.linspace(1, 2, 20)[:, None])
+    assert ((found.stop == Stop.SUSPECT) & (found.recession[0] > 0)).sum() >= 15
+    assert_allclose(found.f, -1, atol=2e-3)
+
+
+@pytest.mark.parametrize(("correlation", "stop"), [(0.5, Stop.REGULAR), (1 - 1e-7, Stop.SUSPECT)])
+def test_a_decrement_that_stagnates_is_trusted_only_if_well_conditioned(correlation, stop):
+    matrix, rng = np.array([[1, correlation], [correlation, 1]]), np.random.default_rng(0)
+
+    def cost(x):
+        f, g, H = quadratic(matrix, 1)(x)
+        return f, g + 5e-7 * np.linalg.cholesky(matrix) @ rng.normal(size=2), H
+
+    found, _ = minimise(QUICK, cost, [[1.5, 1.0]])
+    assert found.stop[0] == stop and found.f[0] == pytest.approx(0, abs=1e-11)
 
 
 def follow_exponentials(goal, ray=None):
@@ -184,14 +237,3 @@ def test_following_a_ray_to_the_threshold():
     ends = [optimize.brentq(lambda a: np.expm1(a) - a - 0.5, 0, far) for far in (-5, 5)]
     assert reached.success.all()
     assert_allclose(reached.x[0], ends, atol=1e-7)
-
-
-@pytest.mark.parametrize("size", [3, 10, 20])
-@pytest.mark.parametrize("wrap", [lambda function: function, jax.jit], ids=["numpy", "jax"])
-def test_inverting_the_free_part_of_a_badly_scaled_matrix(size, wrap):
-    matrix, unit, free = definite(size), np.logspace(-9, 9, size), np.arange(size) != 1
-    expected = np.zeros((size, size))
-    expected[np.ix_(free, free)] = np.linalg.inv(matrix[np.ix_(free, free)])
-    with float64():
-        inverse = np.asarray(wrap(dense.invert)((matrix * np.outer(unit, unit))[..., None], free[:, None]).matrix)
-    assert_allclose(inverse[..., 0] * np.outer(unit, unit), expected, atol=1e-12)

@@ -4,15 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxlik.linalg.arrays import EPS, Array, both, diagonal, dot, namespace, norm, some, times, total
+from jaxlik.linalg.arrays import Array, both, diagonal, dot, namespace, norm, some, times, total
+from jaxlik.searches.tolerances import ROUNDING_IN_COST, SAME_LOGLIK, SAME_SUPREMUM
 from jaxlik.status import Status
 
 DENSE_AT_MOST = 8000  # parameters; a dense covariance takes several matrices of 8p² bytes to compute
+_IDENTIFIED = 1e-2  # standard errors that a quantity may move along the ridges, and still be identified
+_GB_PER_NUMBER = 8e-9
 
 
 def too_large(size: int) -> MemoryError:
+    gigabytes = _GB_PER_NUMBER * size**2
     return MemoryError(
-        f"This needs a dense matrix of {size:,} × {size:,} parameters ({8e-9 * size**2:,.2g} GB, and several times "
+        f"This needs a dense matrix of {size:,} × {size:,} parameters ({gigabytes:,.2g} GB, and several times "
         f"that to invert), which jaxlik forms only up to {DENSE_AT_MOST:,} and outside jit. Ask about the parameters "
         "that you need: `fit.confint(labels, method='wald')` gives their standard errors, and `confint`, `profile` "
         "and `test` work as usual."
@@ -39,7 +43,7 @@ class Estimate(NamedTuple):
     inverse: Array
     side: Array  # −1 or +1 where a coordinate is held on that bound
     flat: Array
-    recession: Array  # the direction in which the parameters run off, or zero
+    recession: Array  # a direction of recession, or zero
     status: Array
     evaluations: Array
     rival: Better | None = None  # the next best maximum that is known
@@ -75,12 +79,12 @@ class Estimate(NamedTuple):
         """About the rounding error in f."""
         xp = namespace(self.H)
         sizes = xp.where(self.side == 0, xp.sqrt(self.curvature) * self.x, 0.0)
-        return 8 * EPS * (abs(self.f) + norm(sizes))
+        return ROUNDING_IN_COST * (abs(self.f) + norm(sizes))
 
     @property
     def beaten_below(self) -> Array:
-        """A lower f than this belongs to a better maximum. A runaway always has a little left to gain."""
-        return self.f - self.noise - namespace(self.f).where(self.regular, 1e-6, 1e-3)
+        """A lower f than this belongs to a better maximum. A recession always has a little left to gain."""
+        return self.f - self.noise - namespace(self.f).where(self.regular, SAME_LOGLIK, SAME_SUPREMUM)
 
 
 class Spread(NamedTuple):
@@ -107,7 +111,7 @@ def spread(fit: Estimate, gradient: Array) -> Spread:
     variance = dot(xp.where(fit.flat, 0.0, gradient), image)
     # The root of an exact 0 would have an infinite derivative, and spoil a user's other gradients.
     deviation = xp.where(variance == 0, 0.0, xp.sqrt(xp.where(variance == 0, 1.0, variance)))
-    return Spread.of(fit, gradient, deviation, total(xp.where(fit.flat, abs(image), 0.0)), tolerance=1e-2)
+    return Spread.of(fit, gradient, deviation, total(xp.where(fit.flat, abs(image), 0.0)), _IDENTIFIED)
 
 
 def coordinate_stderr(fit: Estimate) -> Array:
@@ -121,5 +125,5 @@ def coordinate_stderr(fit: Estimate) -> Array:
     deviation = xp.sqrt(xp.where(variance >= 0, variance, xp.nan))
     known = fit.usable & (fit.side == 0)
     if xp is not np or fit.flat.any():
-        known = known & (xp.where(fit.flat, abs(fit.inverse), 0.0).sum(axis=1) <= 1e-2 * deviation)
+        known = known & (xp.where(fit.flat, abs(fit.inverse), 0.0).sum(axis=1) <= _IDENTIFIED * deviation)
     return xp.where(known, deviation, xp.nan)

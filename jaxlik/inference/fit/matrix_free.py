@@ -5,51 +5,117 @@ coordinate is not free), and a random vector along which the likelihood is level
 """
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jaxlik.engine.lanes import Lanes
 from jaxlik.inference.fit.estimate import DENSE_AT_MOST, Estimate, Spread, spread, too_large
 from jaxlik.linalg import conjugate
-from jaxlik.linalg.arrays import Array, choose, dot, some, total
+from jaxlik.linalg.arrays import Array, Tree, choose, dot, some, total
+from jaxlik.linalg.curvature import NULL_CURVATURE, Operator
 from jaxlik.linalg.dense import invert
 from jaxlik.objective.likelihood import Objective
-from jaxlik.searches import truncated
 from jaxlik.searches.bounds import Box
-from jaxlik.searches.maximise import Optimum, Stop, Task
+from jaxlik.searches.convergence import PERSISTENT
+from jaxlik.searches.maximise import MATRIX_FREE, Optimum, State, Stop, Task, observe
+from jaxlik.searches.protocol import Derivatives
+from jaxlik.searches.tolerances import CONVERGED
 from jaxlik.status import Status
 
-_SADDLES = 5
+# A start this near a bound, with this little slope, may be a saddle: test_a_nuisance_spread_leaves_zero_along_a_profile
+_NEAR_BOUND = 1e-6  # share of max(|x|, 1)
+_NO_SLOPE = 1e-4  # log-likelihood over that length
+
+# Lengths and curvatures are measured against the diagonal of H.
+_NULL_SQUARED = 1e-6  # the squared length of a null vector; a true one has about 1
+_NULL_PART = 1e-6  # the length in one coordinate, for that to be on the ridge
+_RIDGE = 1e-8  # the curvature along a ridge, or its pivot
+_SADDLE = 1e-6  # the negative curvature at a saddle
+_MOST_SADDLES = 5
+
+_COVARIANCE_TOLERANCE = 1e-7  # relative residual
+_IDENTIFIED = 1e-5  # standard errors that a quantity may move along a random null vector
+_PRODUCTS_PER_SEARCH = 200
 _MOST_NUMBERS = 2**25  # searches × parameters, held at once
 
 
 def climb_without_matrix(lanes: Lanes, task: Task) -> Optimum:
-    """The careful search's counterpart."""
+    """The maximiser over an `Operator`. `H` in the result is one row: about its diagonal, with 0 for
+    the coordinates that are fixed, held, or `unsteady` because they recede or have next to no curvature."""
     runner = lanes.runner
     objective, functions = runner.objective, runner.functions if task.penalty is not None else None
+    sizes = tuple(math.prod(shape) for shape in objective.program.pieces)
 
     def search(consts: Any, start: Array, arrays: Any, task: Task, target_consts: Any) -> Optimum:
+        def cost(x: Array) -> tuple[Array, Array]:
+            return objective.derivatives(consts, x, arrays, 1)[:2]
+
         def targets(x: Array) -> Array:
             return x[task.index] if functions is None else functions.derivatives(target_consts, x, task.index, 0)[0]
 
-        def stretch(x: Array) -> Array:
-            return 0.0 if task.penalty is None else task.penalty.energy(targets(x))
+        return _minimise(cost, targets, sizes, task._replace(start=start))
 
-        def slope(x: Array) -> tuple[Array, Array]:
-            (f, g, _), (more, force) = objective.derivatives(consts, x, arrays, 1), jax.value_and_grad(stretch)(x)
-            return f + more, g + force
-
-        sizes = [math.prod(shape) for shape in objective.program.pieces]
-        tolerance = 1e-16 if task.penalty is None else 1e-9
-        found = truncated.minimise(slope, start, Box(task.lower, task.upper), sizes, tolerance)
-        t = None if task.penalty is None else targets(found.estimate)
-        return found._replace(f=found.f - stretch(found.estimate), t=t)
-
-    name, consts = ("truncated", functions and runner.functions_key), runner.inputs.target_consts if functions else ()
+    name, consts = ("climb", functions and runner.functions_key), runner.inputs.target_consts if functions else ()
     return runner.map(name, search, task.start, task._replace(start=None), lanes.sets, consts)
+
+
+def _minimise(cost: Callable, targets: Callable, sizes: tuple[int, ...], task: Task) -> Optimum:
+    """`cost` gives f and g. Arrays here have no axis for lanes; the maximiser's have one of length 1."""
+    penalty: Any = task.penalty
+
+    def linearise(at: Array) -> conjugate.Product:
+        """The Hessian of the Lagrangian, with the multipliers that the penalty has at this point."""
+
+        def gradient(x: Array) -> Array:
+            if penalty is None:
+                return cost(x)[1]
+            return cost(x)[1] + jax.vjp(targets, x)[1](penalty.stiffness * (targets(at) - penalty.centre))[0]
+
+        return jax.linearize(gradient, at)[1]
+
+    # Nothing will probe a recession, so follow it to its end. `_attempt` checks the curvature, so it need not settle.
+    task = _with_lane(task._replace(patient=True, tolerance=CONVERGED))
+
+    def advance(state: State) -> State:
+        x = state.trial[:, 0]
+        f, g = _with_lane(cost(x))
+        t, a = (None, None) if penalty is None else _with_lane((targets(x), jax.jacrev(targets)(x)))
+        found = Derivatives(f, g, Operator(linearise, sizes, state.trial, cast(Operator, state.at.H).estimate), t, a)
+        inside = _off_level_bounds(task, state.trial, found)
+        restart = (state.evaluations == 0) & some(inside != state.trial) & jnp.isfinite(f + total(g))
+        new = MATRIX_FREE.step(task, state, found._replace(f=jnp.where(restart, jnp.nan, f)))
+        return new._replace(trial=jnp.where(restart, inside, new.trial), stop=jnp.where(restart, 0.0, new.stop))
+
+    state = MATRIX_FREE.start(task, Operator(linearise, sizes, task.start, jnp.ones_like(task.start)))
+    state = lax.while_loop(lambda state: ~state.done[0], advance, state)
+    return jax.tree.map(lambda array: array[..., 0], _report(task, state))
+
+
+def _off_level_bounds(task: Task, x: Array, found: Derivatives) -> Array:
+    """Conjugate gradients see no saddle where the slope is 0, as it is at a spread of 0. So start a little inside."""
+    level = abs(observe(task, x, found).g) * jnp.maximum(abs(x), 1.0) < _NO_SLOPE
+    return jnp.where(level, Box(task.lower, task.upper).just_inside(x, _NEAR_BOUND), x)
+
+
+def _with_lane(tree: Tree) -> Tree:
+    return jax.tree.map(lambda array: jnp.asarray(array)[..., None], tree)
+
+
+def _report(task: Task, state: State) -> Optimum:
+    found = MATRIX_FREE.report(task, state)
+    x, diagonal, free = found.x, found.H[0], (task.lower < task.upper) & (found.side == 0)
+    null = free & (diagonal * jnp.maximum(abs(x), 1.0) ** 2 < NULL_CURVATURE)
+    # Curvature that is exactly 0 was never there; curvature that has vanished belongs to a recession.
+    recession = jnp.where(null & (diagonal > 0) & (found.g * x < 0), jnp.sign(x), found.recession)
+    # Along a combination none need vanish: test_separation_along_a_combination_diverges_…
+    flat = null | (free & (recession != 0) & (state.progress.linear >= PERSISTENT))
+    H, extreme = jnp.where(free & ~flat, found.H, 0.0), found.extreme & (found.stop != Stop.SUSPECT)
+    return found._replace(H=H, unsteady=flat, recession=recession, extreme=extreme)
 
 
 class _Attempt(NamedTuple):
@@ -75,14 +141,14 @@ def _attempt(lanes: Lanes, box: Box, before: _Attempt) -> _Attempt:
         null, solution = conjugate.null_vector(product, diagonal)
         vectors = jnp.stack([null, solution.direction])
         lengths = vectors**2 @ diagonal
-        curvatures = (vectors * jax.lax.map(product, vectors)).sum(axis=1) / lengths
+        curvatures = (vectors * lax.map(product, vectors)).sum(axis=1) / lengths
         return null, lengths[0], curvatures[0], solution.direction / jnp.sqrt(lengths[1]), curvatures[1]
 
     null, length, curvature, way, bend = lanes.runner.map("curvature", check, found.x, found.H[0], lanes.sets)
-    settled, unseen = found.stop <= Stop.SUSPECT, ~(length < 1e-6)
-    saddle, ridge = settled & (bend < -1e-6), unseen & (abs(curvature) < 1e-8)
+    settled, unseen = found.stop <= Stop.SUSPECT, ~(length < _NULL_SQUARED)
+    saddle, ridge = settled & (bend < -_SADDLE), unseen & (abs(curvature) < _RIDGE)
     null = xp.where(ridge, null, 0.0)
-    flat = found.unsteady | (ridge & (abs(null) * xp.sqrt(found.H[0]) > 1e-6))
+    flat = found.unsteady | (ridge & (abs(null) * xp.sqrt(found.H[0]) > _NULL_PART))
 
     status = xp.where(some(found.side != 0), Status.AT_BOUND, Status.OK)
     status = xp.where(some(flat), Status.SINGULAR, status)
@@ -96,7 +162,7 @@ def _attempt(lanes: Lanes, box: Box, before: _Attempt) -> _Attempt:
     evaluations = before.fit.evaluations + found.evaluations
     fit = Estimate(x, found.x, f, found.g, found.H, null[None], found.side, flat, recession, status, evaluations)
     aside = xp.clip(found.x + xp.where(saddle, way, 0.0), box.lower, box.upper)
-    return _Attempt(fit, aside, before.rounds + 1, ~saddle | (before.rounds >= _SADDLES))
+    return _Attempt(fit, aside, before.rounds + 1, ~saddle | (before.rounds >= _MOST_SADDLES))
 
 
 def covariance_times(lanes: Lanes, fit: Estimate, vector: Array) -> Array:
@@ -105,7 +171,8 @@ def covariance_times(lanes: Lanes, fit: Estimate, vector: Array) -> Array:
 
     def solve(consts: Any, x: Array, arrays: Any, columns: Any, _: Any) -> Array:
         diagonal, vector = columns
-        found = conjugate.solve(_product(objective, consts, x, arrays), vector * (diagonal > 0), diagonal, 1e-7)
+        product = _product(objective, consts, x, arrays)
+        found = conjugate.solve(product, vector * (diagonal > 0), diagonal, _COVARIANCE_TOLERANCE)
         return jnp.where(found.converged, found.x, jnp.nan)
 
     return lanes.runner.map("covariance", solve, fit.point, (fit.H[0], vector), lanes.sets)
@@ -119,14 +186,14 @@ def spread_in(lanes: Lanes, fit: Estimate, gradient: Array, variance: Array = No
     if variance is None:
         variance = dot(lanes.full(gradient), covariance_times(lanes, fit, gradient))
     slack = abs(total(gradient * fit.inverse[0])) + total(weak * abs(gradient) * xp.maximum(abs(fit.x), 1.0))
-    found = Spread.of(fit, gradient, xp.sqrt(variance), slack, tolerance=1e-5)
+    found = Spread.of(fit, gradient, xp.sqrt(variance), slack, _IDENTIFIED)
     return found._replace(deviation=xp.nan_to_num(found.deviation))
 
 
 def ready_for(lanes: Lanes, box: Box, fit: Estimate, searches: int) -> Estimate:
-    """With a dense Hessian if so many searches repay it: each costs some 200 products without one."""
+    """With a dense Hessian if so many searches repay it, at one product for each of its columns."""
     size = len(fit.x)
-    worthwhile = 200 * searches > size and size <= DENSE_AT_MOST and not lanes.runner.traced
+    worthwhile = _PRODUCTS_PER_SEARCH * searches > size and size <= DENSE_AT_MOST and not lanes.runner.traced
     return densified(lanes, box, fit) if worthwhile or size * searches > _MOST_NUMBERS else fit
 
 
@@ -157,7 +224,7 @@ def _dependent(H: np.ndarray, free: np.ndarray) -> np.ndarray:
 
     (at,), dependent = np.nonzero(free), np.zeros(len(H), bool)
     root = np.sqrt(H[at, at])
-    _, order, rank, _ = lapack.dpstrf(H[np.ix_(at, at)] / np.outer(root, root), tol=1e-8)
+    _, order, rank, _ = lapack.dpstrf(H[np.ix_(at, at)] / np.outer(root, root), tol=_RIDGE)
     dependent[at[order[rank:] - 1]] = True
     return dependent
 

@@ -1,15 +1,15 @@
-"""The quick search for a maximum, with a head start where Hessians are costly."""
+"""The quick search for a maximum, with a warm start where Hessians are costly."""
 
 import numpy as np
 
 from jaxlik.engine.lanes import Lanes
 from jaxlik.linalg.arrays import Array
 from jaxlik.linalg.dense import ROUNDING
-from jaxlik.searches import coast
+from jaxlik.searches import warm_start
 from jaxlik.searches.bounds import Box
 from jaxlik.searches.maximise import QUICK, Optimum, Stop, Task
 
-_COSTLY = 3e7  # the work of a Hessian, from which a head start repays compiling a gradient
+_COSTLY = 3e7  # the work of a Hessian, from which a warm start repays compiling a gradient
 
 
 def quick_task(box: Box, start: Array) -> Task:
@@ -19,14 +19,14 @@ def quick_task(box: Box, start: Array) -> Task:
 
 
 def quick_search(lanes: Lanes, box: Box, start: Array) -> Optimum:
-    """The head start takes gradients of the whole likelihood. It is kept only if that was concave all the way."""
+    """The warm start takes gradients of the whole likelihood. It is kept only if that was concave all the way."""
     runner, task = lanes.runner, quick_task(box, start)
     if runner.traced or runner.sample.count is not None or runner.hessian_work < _COSTLY:
         return lanes.run(QUICK, task)
     first = lanes.run(QUICK, task._replace(enough=np.full(1, np.inf)))  # one Hessian, at the start
 
     def finish(lanes: Lanes, box: Box, first: Optimum) -> Optimum:
-        near = lanes.run(coast.COAST, coast.Task(first.x, *box, first.inverse))
+        near = lanes.run(warm_start.WARM_START, warm_start.Task(first.x, *box, first.inverse))
         task = quick_task(box, near.x)._replace(opening=np.ones(1))
         return lanes.only(near.arrived, _after, (task, first), first)
 

@@ -1,4 +1,4 @@
-"""Approach a minimum on gradients alone, by BFGS from a known inverse Hessian, to save costly Hessians.
+"""A BFGS warm start: approach a minimum on gradients alone, from a known inverse Hessian, to save costly Hessians.
 
 It verifies nothing: a Newton search takes over from where it ends. It gives up at any sign that f is not convex,
 since another minimum may then be near, and which one is reached must be left to Newton's method.
@@ -9,8 +9,12 @@ from typing import NamedTuple
 from jaxlik.linalg.arrays import EPS, Array, choose, dot, every, namespace, total
 from jaxlik.linalg.bfgs import InverseBFGS
 from jaxlik.searches.protocol import Derivatives, Search
+from jaxlik.searches.steps import ACCEPTED
+from jaxlik.searches.tolerances import ROUNDING_IN_COST
 
 _NEAR = 1e-6  # a decrement from which one Newton step is all that remains
+_BACKTRACKING = 0.25  # share of a step that fails Armijo's condition
+_CONVEXITY_NOISE = 64 * EPS  # share of |f|
 _MOST_EVALUATIONS = 40
 
 
@@ -22,7 +26,7 @@ class Task(NamedTuple):
     index: Array = None
 
 
-class Coasted(NamedTuple):
+class WarmStart(NamedTuple):
     x: Array
     arrived: Array
 
@@ -32,7 +36,7 @@ class State(NamedTuple):
     x: Array  # the best point so far
     f: Array
     g: Array
-    curvature: InverseBFGS
+    inverse: InverseBFGS
     evaluations: Array
     arrived: Array
     done: Array
@@ -47,22 +51,23 @@ def _start(task: Task) -> State:
 def _step(task: Task, state: State, found: Derivatives) -> State:
     xp, step = namespace(found.f), state.trial - state.x
     g = xp.where(task.lower < task.upper, found.g, 0.0)
-    accept = xp.isfinite(found.f + total(g)) & (found.f < state.f + 1e-4 * dot(state.g, step) + 8 * EPS * abs(found.f))
+    armijo = state.f + ACCEPTED * dot(state.g, step) + ROUNDING_IN_COST * abs(found.f)
+    accept = xp.isfinite(found.f + total(g)) & (found.f < armijo)
     # On a convex function the rise over a step lies between the slopes at its two ends.
-    rise, noise = found.f - state.f, 64 * EPS * abs(found.f)
-    bent = (state.evaluations > 0) & ((rise < dot(state.g, step) - noise) | (rise > dot(g, step) + noise))
-    curvature = state.curvature.updated(step, xp.where(accept, g - state.g, 0.0), accept)
+    rise, noise = found.f - state.f, _CONVEXITY_NOISE * abs(found.f)
+    not_convex = (state.evaluations > 0) & ((rise < dot(state.g, step) - noise) | (rise > dot(g, step) + noise))
+    inverse = state.inverse.updated(step, xp.where(accept, g - state.g, 0.0), accept)
     x, f, g = choose(accept, (state.trial, found.f, g), (state.x, state.f, state.g))
-    newton = -curvature.times(g)
-    trial = x + xp.where(accept, newton, 0.25 * step)
+    newton = -inverse.times(g)
+    trial = x + xp.where(accept, newton, _BACKTRACKING * step)
     inside = every((task.lower <= trial) & (trial <= task.upper))
-    arrived = accept & inside & ~bent & (-dot(g, newton) < _NEAR)
-    done = arrived | bent | ~inside | (f == xp.inf) | (state.evaluations >= _MOST_EVALUATIONS)
-    return State(trial, x, f, g, curvature, state.evaluations + 1, arrived, done)
+    arrived = accept & inside & ~not_convex & (-dot(g, newton) < _NEAR)
+    done = arrived | not_convex | ~inside | (f == xp.inf) | (state.evaluations >= _MOST_EVALUATIONS)
+    return State(trial, x, f, g, inverse, state.evaluations + 1, arrived, done)
 
 
-def _report(_: Task, state: State) -> Coasted:
-    return Coasted(namespace(state.x).where(state.arrived, state.trial, state.x), state.arrived)
+def _report(_: Task, state: State) -> WarmStart:
+    return WarmStart(namespace(state.x).where(state.arrived, state.trial, state.x), state.arrived)
 
 
-COAST = Search("coast", 1, _start, _step, _report, routine=False)
+WARM_START = Search("BFGS warm start", 1, _start, _step, _report, routine=False)
