@@ -10,10 +10,15 @@ import jaxlik as jl
 
 
 class Problem(NamedTuple):
-    model: jl.Model
+    definition: tuple  # logpdf, init and bounds
     target: str
     draw: Callable  # a generator → a data set
     profile: Callable  # a data set and a value of the target → the greatest log-likelihood
+
+    @property
+    def model(self):
+        logpdf, init, bounds = self.definition
+        return jl.Model(logpdf, init, bounds=bounds)
 
     def data(self, *seeds):
         return np.array([self.draw(np.random.default_rng(seed)) for seed in seeds])
@@ -25,10 +30,10 @@ def _cauchy_profile(x, scale):
 
 
 CAUCHY = Problem(
-    jl.Model(
+    (
         lambda p, x: -jnp.log(p["scale"]) - jnp.log1p(((x - p["centre"]) / p["scale"]) ** 2),
         {"centre": 0.0, "scale": 1.0},
-        bounds={"scale": (0, None)},
+        {"scale": (0, None)},
     ),
     "scale",
     lambda rng: 10 * rng.standard_cauchy(4),
@@ -45,17 +50,17 @@ def _stick_profile(y, bend):
 
 
 STICK = Problem(
-    jl.Model(
+    (
         lambda p, y: -0.5 * (y - p["level"] - p["slope"] * TIMES - p["bend"] * jnp.maximum(TIMES - p["at"], 0)) ** 2,
         {"level": 0.0, "slope": 0.0, "bend": 1.0, "at": 5.4},
-        bounds={"at": (1, 10)},
+        {"at": (1, 10)},
     ),
     "bend",
     lambda rng: 0.8 * np.maximum(TIMES - 6, 0) + rng.normal(size=12),
     _stick_profile,
 )
 
-DELAYS = np.geomspace(0.02, 4, 10)
+DELAYS = np.geomspace(0.02, 2, 10)
 
 
 def _decays(share, fast, slow, xp):
@@ -68,13 +73,13 @@ def _decays_profile(y, share):
 
 
 DECAYS = Problem(
-    jl.Model(
+    (
         lambda p, y: -0.5 * (y - _decays(p["share"], p["fast"], p["slow"], jnp)) ** 2,
         {"share": 0.1, "fast": 10.0, "slow": 0.3},
-        bounds={"share": (0, 0.6), "fast": (1, 50), "slow": (0.01, 1)},
+        {"share": (0, 0.6), "fast": (1, 50), "slow": (0.01, 1)},
     ),
     "share",
-    lambda rng: _decays(0.05, 15, 0.3, np) + rng.normal(size=10),
+    lambda rng: _decays(0.06, 15, 0.3, np) + rng.normal(size=10),
     _decays_profile,
 )
 

@@ -77,6 +77,7 @@ class Runner:
         self.objective, self.sample, self.functions = objective, sample, functions
         self.cancelled, self.policy = cancelled, policy.current()
         self.memo = memo or Memo()
+        self._recalled: dict[str, tuple[Any, Any]] = {}
         inputs = Inputs(
             consts[0],
             [None if batched else array for array, batched in zip(sample.arrays, sample.batched)],
@@ -283,6 +284,14 @@ class Runner:
             inputs = self.rows(sets[chosen])._replace(target_consts=())
             results.append(compiled(key, lambda: lanes, (inputs, *own, consts), unoptimised))
         return jax.tree.map(lambda *parts: np.concatenate(parts, axis=-1)[..., : len(sets)], *results)
+
+    def recall(self, name: str, arrays: Any, compute: Callable[[], Any]) -> Any:
+        """`compute()`; or its last result under this `name`, if that was for equal `arrays`."""
+        key = [(array.shape, array.tobytes()) for array in jax.tree.leaves(arrays)]
+        if name not in self._recalled or self._recalled[name][0] != key:
+            self._recalled.pop(name, None)  # to free its memory first
+            self._recalled[name] = key, compute()
+        return self._recalled[name][1]
 
     def parts(self, count: int, size: int) -> Iterator[slice]:
         for start in range(0, count, size):

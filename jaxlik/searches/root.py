@@ -26,6 +26,7 @@ _TOWARDS_BOUND = 0.9  # of the way that is left
 
 # The rule for an open end; test_root.py has a case for each.
 _LEVEL_RISE = 0.02  # in a decade, as a share of |z|
+_LEAST_SHARE = 0.1  # of the mean rise, that a slope may put it at; test_the_poisson_limit_on_the_log_scale
 _SHORTEST_STRETCH = 1.9  # a factor; over less, the error of z would hide its rise
 _LEVEL_SPAN = 1e3  # the factor over which z must be level, which must also end this many `Path.size`s out
 _FAR_ENOUGH = 3.0  # `Path.size`s out; a failure nearer than this may be the edge of the support
@@ -37,7 +38,7 @@ _WIDE = 10.0  # a bracket whose ends differ by this factor is bisected in log u
 _STALE = 0.13  # share of its first width at which the outer end of a doubtful bracket is read again
 _NARROW = 1e-10  # relative width at which the statistic is taken to jump
 _LOST = 1e-3  # relative width at which a bracket that ends in a failure is given up
-_MOST_READINGS, _MOST_REREADINGS = 80, 3
+_MOST_READINGS, _MOST_REREADINGS = 120, 3
 
 
 class Path(NamedTuple):
@@ -138,6 +139,9 @@ def step(path: Path, state: State, value: Value, error: Array, tolerance: Array,
 def _extended(path: Path, trend: _Trend, inner: Value, error: Array) -> _Trend:
     xp, at = namespace(inner.u, trend.at), path.stretched(inner.u)
     rate = xp.maximum(inner.z - trend.z - _ERRORS * error, 0.0) / xp.log10(at / trend.at)
+    # A tail that dies away fast has a slope at the stretch's end far below its mean.
+    local = np.log(10) * abs(inner.slope) / (1 / (inner.u - path.origin) + 1 / (path.bound - inner.u))
+    rate = xp.fmin(rate, xp.maximum(local, _LEAST_SHARE * rate))
     level = (rate < -_LEVEL_RISE * inner.z) & (rate <= trend.rate) & (trend.at > 0)
     rate = xp.where(trend.at > 0, rate, xp.inf)
     longer = _Trend(at, inner.z, rate, xp.where(level, xp.minimum(trend.since, trend.at), xp.inf))

@@ -79,8 +79,8 @@ def test_a_component_that_collapses_is_no_better_branch():
     found = fit.confint("[3]")
     assert found.fit.loglik == fit.loglik
     for end in (found["[3]"].lower, found["[3]"].upper):
-        start = np.delete(fit.params, 3)
-        held = optimize.minimize(lambda p, end=end: -logpdf(np.insert(p, 3, end), np, stats.norm).sum(), start)
+        start, box = np.delete(fit.params, 3), [(0.1, 0.9), (-1, 1), (0.3, 9), (0.3, 9)]
+        held = optimize.minimize(lambda p, t: -logpdf(np.insert(p, 3, t), np, stats.norm).sum(), start, end, bounds=box)
         assert 2 * (fit.loglik + held.fun) == pytest.approx(CRITICAL, abs=1e-4)
 
 

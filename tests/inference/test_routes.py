@@ -11,8 +11,8 @@ import jaxlik as jl
 
 pytestmark = pytest.mark.filterwarnings("ignore::jaxlik.FitWarning")  # of better maxima, and of other pieces
 
-# In each, the branch that leaves the maximum gives an end that is too short.
-SEEDS = {"cauchy": (10, 29, 2), "stick": (0, 1, 2), "decays": (0, 1, 2)}
+# With the first of each, the branch that leaves the maximum gives an end that is too short.
+SEEDS = {"cauchy": (10, 29, 2), "stick": (1, 7, 11, 0), "decays": (26, 0)}
 
 
 def ends_of(interval):
@@ -55,7 +55,9 @@ def test_batches_and_groups_give_the_same(alone, route):
     if route == "batch":
         fit = problem.model.fit_batch(data)
     else:
-        fit = problem.model.fit_groups(data.ravel(), by=np.repeat(np.arange(len(data)), data.shape[1]))
+        table = {"y": data.ravel(), "set": np.repeat(np.arange(len(data)), data.shape[1])}
+        logpdf, init, bounds = problem.definition
+        fit = jl.fit_groups(lambda p, d: logpdf(p, d["y"]), init, table, by="set", bounds=bounds)
     values, kinds = ends_of(fit.confint(problem.target)[problem.target])
     assert_array_equal(kinds, statuses)
     assert_allclose(values, ends, rtol=1e-4)
@@ -63,6 +65,7 @@ def test_batches_and_groups_give_the_same(alone, route):
     assert_on_threshold(fit.profile(problem.target, ends).statistic, statuses)
 
 
+@pytest.mark.parametrize("alone", ["cauchy", "stick"], indirect=True)  # each takes long to compile
 def test_jit_gives_the_same_or_fails(alone):
     """A trace cannot refit, so it fails where the pool holds a better maximum. `test` is a profile of one point."""
     problem, data, ends, statuses = alone

@@ -16,10 +16,11 @@ from jaxlik.inference.fit.estimate import Better, Estimate
 from jaxlik.inference.fit.extrapolation import NOISY
 from jaxlik.inference.fit.maximum import careful
 from jaxlik.inference.fit.noise import rounding_error
+from jaxlik.inference.profile.better import no_better
 from jaxlik.inference.profile.hold import Aim, ProfilePoint
 from jaxlik.inference.profile.quadratic import natural_scale, target_range
 from jaxlik.inference.profile.shape import misfit, once_for_each_fit
-from jaxlik.linalg.arrays import Array, diagonal, namespace, pick, some, total
+from jaxlik.linalg.arrays import Array, namespace, pick, some, total
 from jaxlik.searches.bounds import Box
 from jaxlik.searches.constrained import Multipliers
 from jaxlik.searches.maximise import QUICK, Penalty, State, Stop, Task
@@ -63,7 +64,7 @@ class _Rough(NamedTuple):
 
 def _report(task: Any, state: State) -> _Rough:
     at, xp = state.at, namespace(state.trial)
-    curvature = abs(diagonal(at.H) - total(task.penalty.stiffness[:, None] * at.a**2))
+    curvature = abs(at.H.diagonal - total(task.penalty.stiffness[:, None] * at.a**2))
     f = xp.where((state.stop == Stop.UNBOUNDED) | (state.stop == Stop.INVALID), xp.inf, at.cost)
     return _Rough(at.x, f, at.t, curvature, state.stop > Stop.SUSPECT, state.evaluations)
 
@@ -131,10 +132,9 @@ def _explore(lanes: Lanes, box: Box, fit: Estimate) -> Pool:
     x, f = trace.x.reshape(-1, size, len(lanes)), trace.f.reshape(-1, len(lanes))
     concave = trace.concave.all(axis=0) & (E("CONCAVE", 1) > 0)
     hills = _hills(lanes, box, fit, x, xp.where(concave, xp.inf, f), limits)
-    x, f = xp.concatenate([hills.x, x]), xp.concatenate([hills.f, f])
-    if fit.rival is not None:
-        x, f = (xp.concatenate([lanes.full(one)[None], rest]) for one, rest in zip(fit.rival, (x, f)))
-        concave = concave & (fit.rival.f == xp.inf)
+    rival = jax.tree.map(lanes.full, fit.rival or no_better(lanes, fit))
+    x, f = (xp.concatenate([one[None], *rest]) for one, *rest in zip(rival, hills, (x, f)))
+    concave = concave & (rival.f == xp.inf)
     order = xp.argsort(f, axis=0)[:_MOST_STARTS]
     x, f = xp.take_along_axis(x, order[:, None], axis=0), xp.take_along_axis(f, order, axis=0)
     return Pool(x, f, curvature, concave, Better(x[0], xp.where(f[0] < limits.f, f[0], xp.inf)))
