@@ -7,9 +7,7 @@ of recession, where f only approaches its infimum, it falls linearly, the steps 
 from typing import NamedTuple
 
 from jaxlik.linalg.arrays import Array, every, namespace, some
-from jaxlik.searches.tolerances import CONVERGED, CRAWLING, SAME_SUPREMUM, WELL_CONDITIONED
-
-__all__ = ["CRAWLING", "PERSISTENT", "WELL_CONDITIONED", "Progress", "gain_in_tail"]
+from jaxlik.searches.tolerances import CONVERGED, SAME_SUPREMUM, WELL_CONDITIONED
 
 PERSISTENT = 3  # points at which a pattern must show to be believed
 _STEADY = 0.1  # the relative change in a pivot over one step

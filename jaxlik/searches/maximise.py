@@ -132,7 +132,7 @@ def observe(task: Task, x: Array, found: Derivatives) -> Point:
     """Add the penalty, and drop derivatives in fixed coordinates, which need not be finite."""
     xp, f, g, H = namespace(x, found.f), found.f, found.g, as_curvature(found.H)
     if task.penalty is not None:
-        f = f + task.penalty.energy(found.t)
+        f = f + task.penalty.value(found.t)
         for k, (centre, stiffness) in enumerate(zip(*task.penalty[:2])):
             multiplier, gradient = stiffness * (found.t[k] - centre), found.a[k]
             g = g + multiplier * gradient
@@ -166,9 +166,9 @@ def _positive_scale(task: Task, at: Point, remembered: Array) -> Array:
     """D. With no curvature, a unit step is one that gains 1; with no slope either, one that doubles x."""
     xp = namespace(remembered)
     scale = xp.where(remembered > 0, remembered, xp.where(at.g != 0, abs(at.g), 1 / xp.maximum(abs(at.x), 1.0)))
-    if task.caution is None:
+    if task.scale_floor is None:
         return scale
-    return xp.maximum(scale, xp.where(task.start == 0, 0.0, task.caution / xp.maximum(abs(task.start), abs(at.x))))
+    return xp.maximum(scale, xp.where(task.start == 0, 0.0, task.scale_floor / xp.maximum(abs(task.start), abs(at.x))))
 
 
 def _gain_ratio(state: State, tried: Point, finite: Array) -> Array:
@@ -184,16 +184,16 @@ def _newton(
 ) -> tuple[steps.Quadratic, Newton, Array, Array]:
     """The model, with its radius if this is the `first` point; Newton's step and decrement; whether H is definite."""
     xp, free, scale = namespace(at.g), model.free, model.region.scale
-    if task.opening is None:
+    if task.initial_radius is None:
         slope = norm(xp.where(free, at.g / scale, 0.0))
         initial = method.first_radius * slope
     else:
-        initial = task.opening * norm(xp.where(free, scale * at.x, 0.0))
+        initial = task.initial_radius * norm(xp.where(free, scale * at.x, 0.0))
     region = model.region._replace(radius=xp.where(first, xp.maximum(initial, 1.0), model.region.radius))
     newton = at.H.newton(at.g, free, region)
     definite = every(newton.pivots >= -ROUNDING * curvature)
     decrement, length, radius = -dot(at.g, newton.step), norm(scale * newton.step), region.radius
-    if task.opening is None:  # trust a first Newton step that is long only because the parameters are correlated
+    if task.initial_radius is None:  # trust a first Newton step that is long only because the parameters are correlated
         trusted = first & definite if method.careful else first & definite & (decrement < slope**2)
         radius = xp.where(trusted, xp.maximum(radius, length), radius)
     region = region._replace(radius=radius, holds_newton=definite & (length <= radius))

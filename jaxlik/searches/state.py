@@ -29,7 +29,7 @@ class Penalty(NamedTuple):
     stiffness: Array
     anchor: Array = None  # the targets at the start
 
-    def energy(self, t: Array) -> Array:
+    def value(self, t: Array) -> Array:
         """The penalty, less its value at the anchor, which may be so large that f would be lost in it."""
         anchor = self.centre if self.anchor is None else self.anchor
         return total(self.stiffness * (t - anchor) * (0.5 * (t + anchor) - self.centre))
@@ -40,9 +40,9 @@ class Task(NamedTuple):
     lower: Array = None  # None if there are no bounds at all; a coordinate is fixed where lower == upper
     upper: Array = None
     enough: Array = None  # stop as soon as f is this low
-    patient: Array = None  # follow a direction of recession to its end instead of stopping once it gains little
-    opening: Array = None  # the first radius as a share of ‖Dx‖; by default it follows the gradient
-    caution: Array = None  # the least scaled length of a step that doubles a coordinate
+    follow_recession: Array = None  # to its end, instead of stopping once it gains little
+    initial_radius: Array = None  # as a share of ‖Dx‖; by default it follows the gradient
+    scale_floor: Array = None  # the least scaled length of a step that doubles a coordinate
     tolerance: Array = None  # stop as soon as the decrement is this small, with the point unverified
     index: Array = None
     penalty: Penalty | None = None

@@ -4,7 +4,7 @@ from jaxlik.linalg.arrays import Array, dot, every, least, most, namespace, some
 from jaxlik.linalg.dense import ROUNDING
 from jaxlik.searches.convergence import PERSISTENT, gain_in_tail
 from jaxlik.searches.state import Method, Optimum, State, Stop, Task
-from jaxlik.searches.tolerances import CRAWLING, NEGLIGIBLE_GAIN, SAME_SUPREMUM
+from jaxlik.searches.tolerances import ILL_CONDITIONED, NEGLIGIBLE_GAIN, SAME_SUPREMUM
 
 _NO_GAIN = 0.1 * NEGLIGIBLE_GAIN  # log-likelihood: a search that expects less of its step has stalled
 _STALLED_AT_MINIMUM = 1e-5  # the decrement up to which a stall is no failure: test_a_decrement_that_stagnates_…
@@ -33,7 +33,7 @@ def reason_to_stop(method: Method, task: Task, state: State, by_newton: Array, r
     xp, at, progress, approaching = namespace(state.predicted), state.at, state.progress, state.approaching
     decrement, floor = progress.decrement, decrement_noise(resolution)
     # A decrement that has stopped falling may be rounding, or a curved valley: test_a_decrement_that_stagnates_…
-    doubted = (progress.stagnant >= PERSISTENT) & some(progress.pivots < CRAWLING * abs(at.H.diagonal))
+    doubted = (progress.stagnant >= PERSISTENT) & some(progress.pivots < ILL_CONDITIONED * abs(at.H.diagonal))
     regular = (progress.converged > 0) & by_newton & ~some(progress.unsteady) & ~doubted
 
     no_gain = ~approaching & ~(state.predicted > _NO_GAIN + _FAR_BELOW_ROUNDING * floor)
@@ -45,7 +45,7 @@ def reason_to_stop(method: Method, task: Task, state: State, by_newton: Array, r
         settled = settled | (stalled & some(progress.recession != 0) & (decrement < SAME_SUPREMUM))
         # Only a fit's own maximum is probed afterwards, so elsewhere a recession must have positive curvature.
         receded = receded & every(progress.pivots > 0)
-    settled = settled | (receded if task.patient is None else receded & ~task.patient)
+    settled = settled | (receded if task.follow_recession is None else receded & ~task.follow_recession)
     if task.tolerance is not None:
         settled = settled | (state.full & (decrement < task.tolerance))
     if task.enough is not None:
@@ -75,7 +75,7 @@ def report(task: Task, state: State) -> Optimum:
     estimate, f, t, side = at.x + newton, at.f, at.t, 0 * newton
     if task.penalty is not None:
         t = t + times(at.a, newton)
-        f = at.cost - task.penalty._replace(anchor=at.t).energy(t)
+        f = at.cost - task.penalty._replace(anchor=at.t).value(t)
     # A recession is credited with its limit: test_a_prediction_after_complete_separation.
     left = total(gain_in_tail(at.x, at.g, progress.recession))
     f = f + 0.5 * dot(at.g, newton) - xp.where((stop == Stop.SUSPECT) & (left > 0) & (left < SAME_SUPREMUM), left, 0.0)

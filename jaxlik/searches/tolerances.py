@@ -18,4 +18,4 @@ ROUNDING_IN_COST = 8 * EPS
 
 # As a share of a pivot's diagonal entry: the least that it needs to be trusted unprobed.
 WELL_CONDITIONED = 1e-9
-CRAWLING = 1e-5  # where the search did not end cleanly
+ILL_CONDITIONED = 1e-5  # where the search did not end cleanly

@@ -27,8 +27,8 @@ from jaxlik.linalg.arrays import (
 from jaxlik.linalg.dense import ROUNDING, sweep
 from jaxlik.searches import maximise
 from jaxlik.searches.bounds import Box
-from jaxlik.searches.convergence import CRAWLING, WELL_CONDITIONED
 from jaxlik.searches.maximise import Optimum, Stop
+from jaxlik.searches.tolerances import ILL_CONDITIONED, WELL_CONDITIONED
 
 _LEVEL = 1e-6  # a change in log-likelihood below this is none
 _FAR = 1e3
@@ -53,7 +53,7 @@ def diagnose(lanes: Lanes, box: Box, found: Optimum) -> Diagnosis:
     reach = xp.where(receding & (curvature * reach**2 < 1e-12), xp.maximum(reach, 1.0), reach)
 
     pivots = sweep(found.H, free, WELL_CONDITIONED * curvature).pivots
-    doubtful = free & (found.unsteady | (pivots <= CRAWLING * curvature) | (pivots * reach**2 < 1e-4))
+    doubtful = free & (found.unsteady | (pivots <= ILL_CONDITIONED * curvature) | (pivots * reach**2 < 1e-4))
     # A pivot holds the later coordinates, but a probe lets them follow: it feels 1/(H⁻¹)ⱼⱼ, if there is an inverse.
     whole = sweep(found.H, free, ROUNDING * curvature)
     invertible = every(~free | (whole.pivots > ROUNDING * curvature)) & ~receding
@@ -78,7 +78,7 @@ def diagnose(lanes: Lanes, box: Box, found: Optimum) -> Diagnosis:
     measured = xp.isfinite(rise) & (expected > _LEVEL + 5 * noise)
     as_expected = (rise > 0.1 * expected) & (rise < 10 * expected)
     sound = some(measured) & ~some(measured & ~as_expected) & (pivots > ROUNDING * curvature)
-    negligible = xp.maximum(CRAWLING * curvature, xp.where(found.recession != 0, 1.0, 1e-2) / reach**2)
+    negligible = xp.maximum(ILL_CONDITIONED * curvature, xp.where(found.recession != 0, 1.0, 1e-2) / reach**2)
     floor = xp.where(doubtful & ~sound, negligible, 0.0)
     flat = free & (sweep(found.H, free, floor).pivots <= floor)
     inverse, ridges = _ridges(found.H, free, flat)

@@ -79,7 +79,7 @@ def _minimise(cost: Callable, targets: Callable, sizes: tuple[int, ...], task: T
         return jax.linearize(gradient, at)[1]
 
     # Nothing will probe a recession, so follow it to its end. `_attempt` checks the curvature, so it need not settle.
-    task = _with_lane(task._replace(patient=True, tolerance=CONVERGED))
+    task = _with_lane(task._replace(follow_recession=True, tolerance=CONVERGED))
 
     def advance(state: State) -> State:
         x = state.trial[:, 0]

@@ -20,7 +20,7 @@ from jaxlik.status import Status
 
 _RETRIES = 6
 _NOISY = 1.0  # with more rounding error than this in the log-likelihood, no maximum can be verified
-# Each is a `Task.opening` and a `Task.caution`: by relative change, by curvature alone, and in between.
+# Each is a `Task.initial_radius` and a `Task.scale_floor`: by relative change, by curvature alone, and in between.
 _PACES = np.array([[0.3, 100.0], [0.3, 0.0], [0.03, 3.0]])
 
 
@@ -128,7 +128,9 @@ def _search(lanes: Lanes, box: Box, start: Array, patient: Array, afresh: Array)
     xp = lanes.xp
     each, (box, start, patient, afresh) = lanes.fan_out(len(_PACES), (box, start, patient, afresh))
     opening, caution = each.full(np.tile(_PACES.T, len(lanes)))
-    task = maximise.Task(each.full(start), box.lower, box.upper, patient=patient, opening=opening, caution=caution)
+    task = maximise.Task(
+        each.full(start), box.lower, box.upper, follow_recession=patient, initial_radius=opening, scale_floor=caution
+    )
     found, kinked = each.only(afresh | (caution == _PACES[0, 1]), climb, (task,), not_climbed(each, task))
     found, kinked, noise = lanes.fold((found, kinked, rounding_error(each, found)))
     found = found._replace(stop=xp.where((noise > _NOISY) & (found.stop != Stop.UNBOUNDED), Stop.GAVE_UP, found.stop))

@@ -27,7 +27,7 @@ def quick_search(lanes: Lanes, box: Box, start: Array) -> Optimum:
 
     def finish(lanes: Lanes, box: Box, first: Optimum) -> Optimum:
         near = lanes.run(warm_start.WARM_START, warm_start.Task(first.x, *box, first.inverse))
-        task = quick_task(box, near.x)._replace(opening=np.ones(1))
+        task = quick_task(box, near.x)._replace(initial_radius=np.ones(1))
         return lanes.only(near.arrived, _after, (task, first), first)
 
     curvatures = np.linalg.eigvalsh(np.nan_to_num(first.H[..., 0]))
