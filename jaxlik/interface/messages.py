@@ -14,6 +14,8 @@ from jaxlik.problem.invalid import listing, point_in_words, why_invalid
 from jaxlik.status import FitWarning, Status
 
 _PACKAGE = str(Path(__file__).parent.parent) + os.sep
+_SETTLING = 1e-3  # of the fastest relative rate of recession; a slower parameter is not named
+_OFF_RIDGE = 1e-6  # of the largest move along a ridge, in standard errors; likewise
 
 
 def warn(message: str) -> None:
@@ -100,8 +102,8 @@ def _describe_one(fit: FitState) -> str:
             "Bound that parameter, simplify the model, or check the sign and normalisation of `logpdf`."
         )
     # A parameter that settles while others run off still drifts, but by little for its size.
-    pace = abs(recession) / np.maximum(abs(x), 1e-300)
-    running = unidentified & (pace > 1e-3 * pace[flat].max(initial=0.0))
+    rate = abs(recession) / np.maximum(abs(x), np.finfo(float).tiny ** 0.5)
+    running = unidentified & (rate > _SETTLING * rate[flat].max(initial=0.0))
     ahead = np.where(recession < 0, space.lower, space.upper)
     ways = np.where(recession < 0, " falls", " grows")
     ways = np.where(np.isinf(ahead) & (recession * x > 0), np.where(recession < 0, " → −∞", " → +∞"), ways)
@@ -117,7 +119,7 @@ def _ridges(fit: FitState, unidentified: np.ndarray) -> str:
     for j in np.flatnonzero(estimate.flat[:, 0])[:3]:
         ridge = estimate.inverse[:, j, 0] / estimate.inverse[j, j, 0]
         sizes = abs(ridge) * np.sqrt(estimate.curvature[:, 0])
-        members = np.flatnonzero(unidentified & (sizes > 1e-6 * sizes.max()))
+        members = np.flatnonzero(unidentified & (sizes > _OFF_RIDGE * sizes.max()))
         if members.size < 2:
             sentences.append(f"The likelihood is level in {space.coordinate_label(j)} here.")
         else:

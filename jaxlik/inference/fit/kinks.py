@@ -15,8 +15,12 @@ from jaxlik.linalg.arrays import Array, diagonal, every, identity, some
 from jaxlik.searches import maximise
 from jaxlik.searches.maximise import Optimum, Stop, Task
 
-_ROUNDS = 8
-_UP_TO = 64  # parameters
+_ROUNDS = 8  # of holding and releasing coordinates
+_UP_TO = 64  # parameters; the test takes two gradients for each
+_WIDTH = 1e-10  # of a coordinate's size: how far to either side the slopes are taken
+_SHARP = 1e3  # the least jump in slope, over what the curvature explains
+_LEAST_JUMP = 1e-9  # in log-likelihood per unit of the coordinate; a smaller one is rounding
+_OBLIQUE = 1e-3  # jump in another slope over the coordinate's own, each times its size: test_an_oblique_kink_…
 
 
 class _State(NamedTuple):
@@ -50,7 +54,8 @@ def _round(lanes: Lanes, task: Task, state: _State) -> _State:
     stalled = found.stop == Stop.GAVE_UP
     kinked = lanes.only(stalled | some(held), _on_kinks, (task, found), held & False)
     settled = every(kinked == held)
-    if task.penalty is None:  # after a steep descent, only the scales remembered from it may have stalled the search
+    # After a steep descent, only the scales remembered from it may have stalled the search.
+    if task.penalty is None:  # test_a_start_where_the_likelihood_is_astronomically_small
         settled = settled & ~(stalled & (found.f < state.found.f - 1) & (found.evaluations < maximise.MOST_EVALUATIONS))
     done = settled | (state.rounds >= _ROUNDS)
     found = found._replace(
@@ -64,7 +69,7 @@ def _on_kinks(lanes: Lanes, task: Task, found: Optimum) -> Array:
     """Where f falls towards the point from both sides, more sharply than curvature can explain."""
     xp, size = lanes.xp, len(found.x)
     curvature = abs(diagonal(found.H))
-    width = 1e-10 * xp.maximum(abs(found.x), xp.where(curvature > 0, xp.minimum(curvature**-0.5, 1.0), 1.0))
+    width = _WIDTH * xp.maximum(abs(found.x), xp.where(curvature > 0, xp.minimum(curvature**-0.5, 1.0), 1.0))
     each, (tasks, x, widths) = lanes.fan_out(2 * size, (task, found.x, width))
     way = lanes.unfold(np.concatenate([-1.0 * identity(size), 1.0 * identity(size)]))
     x = x + way * widths
@@ -75,8 +80,8 @@ def _on_kinks(lanes: Lanes, task: Task, found: Optimum) -> Array:
     rise = lanes.fold(xp.where(way != 0, way * g, 0.0).sum(axis=0)).reshape(2, size, -1)
     inside = (found.x - width > task.lower) & (found.x + width < task.upper)
     jump, finite = rise[0] + rise[1], every(xp.isfinite(lanes.fold(f)).reshape(2, size, -1))
-    kinked = inside & finite & every(rise >= 0) & (jump > 1e3 * curvature * width) & (jump > 1e-9)
+    kinked = inside & finite & every(rise >= 0) & (jump > _SHARP * curvature * width) & (jump > _LEAST_JUMP)
     # If crossing a kink changes another slope too, the kink is oblique, and f may still fall along it.
     g = lanes.fold(g).reshape(2, size, size, -1)
     others = xp.where((task.lower < task.upper) & ~identity(size), abs(g[1] - g[0]) * width, 0.0).max(axis=1)
-    return kinked & ~some(kinked & ~(others < 1e-3 * jump * width))
+    return kinked & ~some(kinked & ~(others < _OBLIQUE * jump * width))

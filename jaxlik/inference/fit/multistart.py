@@ -13,6 +13,11 @@ from jaxlik.searches.bounds import Box
 from jaxlik.status import Status
 
 _FEWEST_STARTS = 32  # searched side by side, however large the model
+_SPREADS = 0.5, 1.5, 0.15, 4.0  # of successive starts, as shares of the given start's size
+# In log-likelihood.
+_DISTINCT = 1e-4  # between two maxima
+_TIE = 1e-6
+_HIGHER = 1e-3  # by which a search that gave up must be ahead, since a supremum is known no better
 
 
 class Outcomes(NamedTuple):
@@ -33,7 +38,7 @@ def scatter(lanes: Lanes, box: Box, start: Array, count: int) -> Array:
     xp, rng = lanes.xp, np.random.default_rng(0)
     # A Latin hypercube, so that few starts still cover each coordinate's range.
     uniform = ((rng.random((count, len(start))).argsort(axis=0) + rng.random((count, len(start)))) / count)[..., None]
-    offset = np.log(uniform / (1 - uniform)) * np.resize([0.5, 1.5, 0.15, 4.0], count)[:, None, None]
+    offset = np.log(uniform / (1 - uniform)) * np.resize(_SPREADS, count)[:, None, None]
     low, high = xp.isfinite(box.lower), xp.isfinite(box.upper)
     bound, way = xp.where(low, box.lower, box.upper), xp.where(low, 1.0, -1.0)
     distance = xp.where(start == bound, 1.0, abs(start - bound))
@@ -53,14 +58,14 @@ def best_maximum(lanes: Lanes, box: Box, starts: Array, search: Callable[..., Es
         fit = _best(xp, _joined(xp, [*leaders, fits]))
         leaders = [jax.tree.map(lambda array: array[None], fit)]
     outcomes, points, cost, evaluations = _joined(xp, reached)
-    others = xp.where(abs(cost - fit.f) > 1e-4, cost, xp.inf)
+    others = xp.where(abs(cost - fit.f) > _DISTINCT, cost, xp.inf)
     rival = Better(pick(points, others.argmin(axis=0)), others.min(axis=0))
     return fit._replace(evaluations=total(evaluations), rival=rival), outcomes
 
 
 def _cost(xp: Any, fits: Estimate) -> Array:
     """A finite supremum beats an unbounded spike, and a regular maximum wins a tie."""
-    return xp.where(fits.usable, fits.f + 1e-6 * (fits.status > Status.AT_BOUND), xp.inf)
+    return xp.where(fits.usable, fits.f + _TIE * (fits.status > Status.AT_BOUND), xp.inf)
 
 
 def _best(xp: Any, fits: Estimate) -> Estimate:
@@ -69,7 +74,7 @@ def _best(xp: Any, fits: Estimate) -> Estimate:
     best = xp.where(fits.usable.any(axis=0), cost.argmin(axis=0), fits.status.argmin(axis=0))
     # A search that gave up at a higher likelihood shows that the best maximum is not the highest.
     ahead = xp.where((fits.status == Status.NOT_CONVERGED), fits.f, xp.inf)
-    best = xp.where(ahead.min(axis=0) < cost.min(axis=0) - 1e-3, ahead.argmin(axis=0), best)
+    best = xp.where(ahead.min(axis=0) < cost.min(axis=0) - _HIGHER, ahead.argmin(axis=0), best)
     return jax.tree.map(lambda array: pick(array, best), fits)
 
 
