@@ -1,4 +1,8 @@
-"""Find each lane's maximum and give it a true status. Only lanes in trouble pay for the careful steps."""
+"""Find each lane's maximum and give it a true status.
+
+A quick search that ends at a well-conditioned maximum is believed. The other lanes alternate between the careful
+search and `classify`, until that gives no reason to search again or a search gains nothing.
+"""
 
 from typing import NamedTuple
 
@@ -6,30 +10,32 @@ import jax
 import numpy as np
 
 from jaxlik.engine.lanes import Lanes
-from jaxlik.inference.fit.classify import Diagnosis, diagnose
+from jaxlik.inference.fit.classify import LEVEL, Classification, Restart, classify, status_of
 from jaxlik.inference.fit.estimate import Estimate
 from jaxlik.inference.fit.kinks import climb, not_climbed
 from jaxlik.inference.fit.matrix_free import maximum_without_matrix
-from jaxlik.inference.fit.noise import rounding_error
+from jaxlik.inference.fit.noise import TOO_NOISY, rounding_error
+from jaxlik.inference.fit.probes import GAIN
 from jaxlik.inference.fit.quick import quick_search
-from jaxlik.linalg.arrays import Array, choose, diagonal, most, pick, some, total
+from jaxlik.linalg.arrays import Array, choose, diagonal, most, namespace, pick, some, total
 from jaxlik.searches import maximise
 from jaxlik.searches.bounds import Box
 from jaxlik.searches.maximise import Optimum, Stop
-from jaxlik.status import Status
 
-_RETRIES = 6
-_NOISY = 1.0  # with more rounding error than this in the log-likelihood, no maximum can be verified
-# Each is a `Task.initial_radius` and a `Task.scale_floor`: by relative change, by curvature alone, and in between.
-_PACES = np.array([[0.3, 100.0], [0.3, 0.0], [0.03, 3.0]])
-
-
-class _Attempt(NamedTuple):
-    found: Optimum
-    kinked: Array
-    diagnosis: Diagnosis
-    rounds: Array
-    done: Array
+_RESTARTS = 6  # after which a fit that still finds better points has not converged
+_FORWARD_UP_TO = 32  # parameters; forward-over-forward Hessians cost their square
+# Each row is an initial radius and a floor on the scaling (`Task.opening`, `Task.caution`).
+# NIST's Eckerle4 needs the first, and its Lanczos1 the second.
+_TRUST_REGIONS = np.array([[0.3, 100.0], [0.03, 3.0]])
+# In log-likelihood.
+_NOISY = 1e-3  # rounding error at which the quick search is not believed: test_rounding_error_is_not_taken_…
+_EXTRAPOLATED = 2e-3  # what a search that stopped for a recession may have counted on, and never gain
+_TIE = 1e-5  # between searches, of which the earlier then wins
+_STEADY_GAIN = 0.1  # per e-fold growth, of a likelihood that is unbounded: test_a_huge_parameter_is_not_…
+# Ratios.
+_NOISE_MARGIN = 3.0  # rounding errors that are held against a search's value
+_KINK_MOVE, _KINK_SIZE = 0.1, 1e-3  # a sizeable move off a kink, as a share of the value or of this floor
+_TINY, _HUGE = 1e-300, 1e50
 
 
 def find_maximum(lanes: Lanes, box: Box, start: Array) -> Estimate:
@@ -58,98 +64,118 @@ def unverified(found: Optimum) -> tuple[Estimate, Array]:
 def careful(lanes: Lanes) -> Lanes:
     """The same lanes, with derivatives that a dropped term cannot spoil wherever the search goes."""
     runner = lanes.runner
-    if runner.sample.weighted and runner.objective.size <= 32 and (runner.traced or not runner.sample.arrays[-1].all()):
+    affordable = runner.objective.size <= _FORWARD_UP_TO
+    if runner.sample.weighted and affordable and (runner.traced or not runner.sample.arrays[-1].all()):
         return Lanes(runner.with_objective(runner.objective.forward()), lanes.sets, lanes.active)
     return lanes
+
+
+class _State(NamedTuple):
+    """Invariant, after the first round: `found` is the best point so far, and `verdict` describes it."""
+
+    found: Optimum
+    kinked: Array
+    verdict: Classification
+    rounds: Array
+    done: Array
 
 
 def _with_care(lanes: Lanes, box: Box, start: Array, found: Optimum) -> Estimate:
     lanes, xp = careful(lanes), lanes.xp
     # A quick search that lost its way is not continued: its early steps may have led it astray.
-    again = ((found.stop > Stop.SUSPECT) | (rounding_error(lanes, found) > 1e-3)) & ~xp.isnan(start[0])
-    if not lanes.runner.sample.weighted:
-        again = again & (found.stop != Stop.INVALID)
-    none = lanes.full(False)
-    blank = Diagnosis(found.inverse, found.unsteady & False, 0 * found.recession, again, start, none, lanes.full(0.0))
-    state = _Attempt(found, blank.flat, blank, lanes.full(0), none)
-    found, kinked, diagnosis, *_ = lanes.iterate(_attempt, (box,), state)
-
-    status = xp.where(some(found.side != 0), Status.AT_BOUND, Status.OK)
-    status = xp.where(some(diagnosis.flat), Status.SINGULAR, status)
-    unbounded = found.stop == Stop.UNBOUNDED
-    status = xp.where(some(diagnosis.recession != 0) | unbounded, Status.DIVERGED, status)
-    status = xp.where(found.stop == Stop.GAVE_UP, Status.NOT_CONVERGED, status)
-    invalid = found.stop == Stop.INVALID
-    status = xp.where(invalid, Status.INVALID, status)
-    # At a kink there is no curvature to give standard errors: every parameter counts as free to move.
-    lengths = xp.where(kinked, 0.1 * xp.maximum(abs(found.x), 1e-3), xp.sqrt(abs(diagonal(diagnosis.inverse))))
-    return Estimate(
-        x=xp.where(invalid, xp.nan, found.estimate),
-        point=found.x,
-        f=xp.where(invalid, xp.nan, xp.where(unbounded, -xp.inf, found.f)),
-        g=found.g,
-        H=xp.where(invalid, xp.nan, found.H),
-        inverse=xp.where(kinked, lengths[:, None], diagnosis.inverse),
-        side=found.side,
-        flat=diagnosis.flat | kinked,
-        recession=xp.where(unbounded, _culprit(lanes, start, found), diagnosis.recession),
-        status=status,
-        evaluations=found.evaluations,
-    )
+    lost = ((found.stop > Stop.SUSPECT) | (rounding_error(lanes, found) > _NOISY)) & ~xp.isnan(start[0])
+    if not lanes.runner.sample.weighted:  # else other derivatives may be finite
+        lost = lost & (found.stop != Stop.INVALID)
+    verdict = Classification.regular(found)._replace(restart=lost * float(Restart.BETTER), start=start)
+    state = _State(found, verdict.flat, verdict, lanes.full(0), lanes.full(False))
+    return _estimate(box, start, lanes.iterate(_round, (box,), state))
 
 
-def _attempt(lanes: Lanes, box: Box, before: _Attempt) -> _Attempt:
-    xp = lanes.xp
+def _round(lanes: Lanes, box: Box, old: _State) -> _State:
+    """Search if there is a reason to, and classify the new point if it replaces the old."""
+    xp, first, reason = lanes.xp, old.rounds == 0, old.verdict.restart
+    inputs = box, old.verdict.start, reason != Restart.BETTER, first
+    found, kinked = lanes.only(reason != Restart.NONE, _search, inputs, (old.found, old.kinked))
+    accepted = first | _replaces(found, old.found, reason)
+    smooth = Box(*(xp.where(kinked, found.x, bound) for bound in box))
+    suspect = accepted & (found.stop == Stop.SUSPECT)
+    verdict = lanes.only(suspect, classify, (smooth, found), Classification.regular(found))
+    evaluations = old.found.evaluations + xp.where(reason != Restart.NONE, found.evaluations, 0) + verdict.evaluations
 
-    old = before.diagnosis
-    inputs = box, old.start, old.patient, before.rounds == 0
-    found, kinked = lanes.only(old.retry, _search, inputs, (before.found, before.kinked))
-    evaluations = before.found.evaluations + xp.where(old.retry, found.evaluations, 0)
-    # A retry that ends worse than the point it was meant to improve on changes nothing.
-    # What was taken for a runaway was credited with up to 1e-3 that it may never gain.
-    slack = xp.where(old.patient, 2e-3, 1e-4)
-    worse = (before.rounds > 0) & (~(found.f <= before.found.f + slack) | (old.patient & (found.stop > Stop.SUSPECT)))
-    none = lanes.full(False)
-    blank = Diagnosis(found.inverse, found.unsteady & False, 0 * found.recession, none, found.x, none, lanes.full(0.0))
-    smooth = Box(*(xp.where(kinked, found.x, edge) for edge in box))
-    diagnosis = lanes.only((found.stop == Stop.SUSPECT) & ~worse, diagnose, (smooth, found), blank)
-    found, kinked, diagnosis = choose(worse, (before.found, before.kinked, old), (found, kinked, diagnosis))
+    repeated = ~first & (verdict.restart == reason) & (found.f > old.found.f - LEVEL)
+    done = ~accepted | repeated | (verdict.restart == Restart.NONE)
+    exhausted = ~done & (old.rounds >= _RESTARTS)
+    found, kinked, verdict = choose(accepted, (found, kinked, verdict), (old.found, old.kinked, old.verdict))
+    unfinished = (exhausted & (verdict.restart == Restart.BETTER)) | ((done | exhausted) & verdict.obstructed)
+    stop = xp.where(unfinished, Stop.GAVE_UP, found.stop)
+    return _State(found._replace(evaluations=evaluations, stop=stop), kinked, verdict, old.rounds + 1, done | exhausted)
 
-    stuck = old.retry & (before.rounds > 0) & (old.patient == diagnosis.patient) & (found.f > before.found.f - 1e-6)
-    done = worse | stuck | ~diagnosis.retry
-    exhausted = ~done & (before.rounds >= _RETRIES)
-    stop = xp.where(exhausted, Stop.GAVE_UP, found.stop)
-    found = found._replace(evaluations=evaluations + diagnosis.evaluations, stop=stop)
-    return _Attempt(found, kinked, diagnosis, before.rounds + 1, done | exhausted)
+
+def _replaces(new: Optimum, old: Optimum, reason: Array) -> Array:
+    """A search that did not settle counts only if the old point is known not to be a maximum."""
+    xp, settled = namespace(new.f, old.f), new.stop <= Stop.SUSPECT
+    slack = xp.where(reason == Restart.UNFINISHED, _EXTRAPOLATED, xp.where(reason == Restart.BETTER, GAIN, -LEVEL))
+    return (new.f <= old.f + slack) & (settled | (reason == Restart.BETTER))
 
 
 def _search(lanes: Lanes, box: Box, start: Array, patient: Array, afresh: Array) -> tuple[Optimum, Array]:
-    """Which hill a hard problem leads to hangs on the first steps, so a fresh start is made at several paces."""
-    xp = lanes.xp
-    each, (box, start, patient, afresh) = lanes.fan_out(len(_PACES), (box, start, patient, afresh))
-    opening, caution = each.full(np.tile(_PACES.T, len(lanes)))
-    task = maximise.Task(
-        each.full(start), box.lower, box.upper, follow_recession=patient, initial_radius=opening, scale_floor=caution
-    )
-    found, kinked = each.only(afresh | (caution == _PACES[0, 1]), climb, (task,), not_climbed(each, task))
+    """Which hill a hard problem leads to hangs on the first steps, so a fresh start tries several trust regions."""
+    xp, count = lanes.xp, len(_TRUST_REGIONS)
+    each, (box, start, patient, afresh) = lanes.fan_out(count, (box, start, patient, afresh))
+    opening, caution = each.full(np.tile(_TRUST_REGIONS.T, len(lanes)))
+    task = maximise.Task(each.full(start), box.lower, box.upper, patient=patient, opening=opening, caution=caution)
+    wanted = afresh | (np.arange(len(each)) % count == 0)
+    found, kinked = each.only(wanted, climb, (task,), not_climbed(each, task))
     found, kinked, noise = lanes.fold((found, kinked, rounding_error(each, found)))
-    found = found._replace(stop=xp.where((noise > _NOISY) & (found.stop != Stop.UNBOUNDED), Stop.GAVE_UP, found.stop))
-    cost = xp.where((found.stop == Stop.UNBOUNDED) | ~xp.isfinite(found.f), xp.inf, found.f + 3 * noise)
-    # In a near tie, a settled search beats one that gave up, and an earlier one a later.
-    cost = cost + 1e-4 * (found.stop == Stop.GAVE_UP) + 1e-5 * np.arange(len(_PACES))[:, None]
-    settled = xp.where(found.stop <= Stop.SUSPECT, cost, xp.inf).min(axis=0) < xp.inf
-    best = xp.where(
-        ~settled & some(found.stop == Stop.UNBOUNDED),
-        (found.stop == Stop.UNBOUNDED).argmax(axis=0),
-        cost.argmin(axis=0),
-    )
+    found = found._replace(stop=xp.where(_unproven(found, noise), Stop.GAVE_UP, found.stop))
+    best = _best(found, noise)
     chosen, kinked = jax.tree.map(lambda array: pick(array, best), (found, kinked))
     return chosen._replace(evaluations=total(found.evaluations)), kinked
 
 
-def _culprit(lanes: Lanes, start: Array, found: Optimum) -> Array:
+def _unproven(found: Optimum, noise: Array) -> Array:
+    """A maximum that is lost in rounding; or a likelihood called unbounded merely because a parameter is huge."""
+    xp = namespace(found.x)
+    huge = abs(found.x) > _HUGE
+    idle = huge.any(axis=1) & ~(huge & (-found.g * found.x > _STEADY_GAIN)).any(axis=1)
+    return xp.where(found.stop == Stop.UNBOUNDED, idle, noise > TOO_NOISY)
+
+
+def _best(found: Optimum, noise: Array) -> Array:
+    """Of searches along the first axis: the highest, but one that is unbounded only if none has settled."""
+    xp, unbounded = namespace(found.f), found.stop == Stop.UNBOUNDED
+    cost = xp.where(unbounded | ~xp.isfinite(found.f), xp.inf, found.f + _NOISE_MARGIN * noise)
+    cost = cost + GAIN * (found.stop == Stop.GAVE_UP) + _TIE * np.arange(len(cost))[:, None]
+    settled = some((found.stop <= Stop.SUSPECT) & (cost < xp.inf))
+    return xp.where(~settled & some(unbounded), unbounded.argmax(axis=0), cost.argmin(axis=0))
+
+
+def _estimate(box: Box, start: Array, state: _State) -> Estimate:
+    found, kinked, verdict, *_ = state
+    xp = namespace(found.x)
+    invalid, unbounded = found.stop == Stop.INVALID, found.stop == Stop.UNBOUNDED
+    x = xp.where(verdict.side == found.side, found.estimate, xp.where(verdict.side < 0, box.lower, box.upper))
+    # A kink has no curvature to give standard errors, so its column moves every parameter.
+    off_kink = _KINK_MOVE * xp.maximum(abs(found.x), _KINK_SIZE)
+    moves = xp.where(kinked, off_kink, xp.sqrt(abs(diagonal(verdict.inverse))))
+    return Estimate(
+        x=xp.where(invalid, xp.nan, x),
+        point=found.x,
+        f=xp.where(invalid, xp.nan, xp.where(unbounded, -xp.inf, verdict.f)),
+        g=found.g,
+        H=xp.where(invalid, xp.nan, found.H),
+        inverse=xp.where(kinked, moves[:, None], verdict.inverse),
+        side=verdict.side,
+        flat=verdict.flat | kinked,
+        recession=xp.where(unbounded, _furthest_moved(start, found), verdict.recession),
+        status=status_of(found.stop, verdict.side, verdict.flat, verdict.recession),
+        evaluations=found.evaluations,
+    )
+
+
+def _furthest_moved(start: Array, found: Optimum) -> Array:
     """The way that the coordinate moved which grew or shrank by the largest factor."""
-    xp = lanes.xp
-    factor = abs(xp.log((abs(found.x) + 1e-300) / xp.where(start == 0, 1.0, abs(start))))
+    xp = namespace(found.x)
+    factor = abs(xp.log((abs(found.x) + _TINY) / xp.where(start == 0, 1.0, abs(start))))
     factor = xp.where((found.x == 0) | (diagonal(found.H) == 0) & (found.x == start), 0.0, factor)
     return xp.where(factor == most(factor), xp.sign(found.x - start), 0.0)

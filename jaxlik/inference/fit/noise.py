@@ -3,12 +3,17 @@
 from typing import Any
 
 from jaxlik.engine.lanes import Lanes
-from jaxlik.linalg.arrays import Array, some
+from jaxlik.linalg.arrays import Array
 from jaxlik.searches.maximise import Optimum
+
+TOO_NOISY = 1.0  # log-likelihood; with more rounding error than this, a value proves nothing: test_rounding_error_…
 
 
 def rounding_error(lanes: Lanes, found: Optimum) -> Array:
-    """Measured only where it may matter, as it does near a limiting model; else 0."""
+    """In f, at about the cost of a gradient; 0 where f is not finite.
+
+    It is measured everywhere, since no size of a parameter is safe: 30 is extreme for a logarithm.
+    """
     objective = lanes.runner.objective
 
     def measure(lanes: Lanes, x: Array) -> Array:
@@ -17,7 +22,4 @@ def rounding_error(lanes: Lanes, found: Optimum) -> Array:
 
         return lanes.runner.map("rounding", error, x, None, lanes.sets, unoptimised=lanes.runner.small)
 
-    # A parameter on the log scale is extreme already at 12.
-    return lanes.only(
-        (found.extreme | some(abs(found.x) > 12)) & (found.f < lanes.xp.inf), measure, (found.x,), lanes.full(0.0)
-    )
+    return lanes.only(found.f < lanes.xp.inf, measure, (found.x,), lanes.full(0.0))
