@@ -43,9 +43,10 @@ def _within(circular: np.ndarray, half: float, job: Any, lanes: Lanes, box: Box,
 
 
 def from_both_sides(problem: Problem, fit: Estimate) -> Estimate:
-    """Facing away from the data, a search takes a concentration or amplitude to 0, where the angle has no effect.
+    """Facing away from the data, a search takes a concentration to 0, where only a prior can act on the angle.
 
-    The slope that holds it on that bound has the other sign half a turn away, so the search goes on from there.
+    That makes a strict but lesser maximum, which no check of the fit doubts. The slope that holds the concentration
+    on its bound has the other sign half a turn away, so the search goes on from there.
     """
     circular = problem.space.circular
     if not (circular.any() and (is_traced(fit.flat) or fit.status.any())):
@@ -59,9 +60,8 @@ def _turn_round(circular: np.ndarray, lanes: Lanes, box: Box, fit: Estimate) -> 
         other = other._replace(evaluations=fit.evaluations + other.evaluations, rival=fit.rival)
         return choose(other.f < fit.beaten_below, other, fit)
 
-    # A prior keeps such an angle from being flat, so look at the slopes too.
     half_turns = math.pi * np.eye(len(circular))[circular][..., None]
     each, side = lanes.fan_out(len(half_turns), fit.side)
     released = lanes.fold(some(side * each.slopes(lanes.unfold(lanes.full(fit.point) + half_turns)).g > 0))
-    idle = circular[:, None] & (fit.flat | released[np.cumsum(circular) - 1]) & fit.usable
+    idle = circular[:, None] & released[np.cumsum(circular) - 1] & fit.usable
     return lanes.only(some(idle), again, (box, fit, idle), fit)
