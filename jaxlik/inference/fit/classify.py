@@ -30,6 +30,7 @@ from jaxlik.linalg.arrays import EPS, Array, diagonal, every, identity, most, na
 from jaxlik.linalg.dense import ROUNDING, sweep
 from jaxlik.searches.bounds import Box
 from jaxlik.searches.maximise import Optimum, Stop
+from jaxlik.searches.tolerances import ILL_CONDITIONED, WELL_CONDITIONED
 from jaxlik.status import Status
 
 # In log-likelihood.
@@ -145,7 +146,7 @@ def _plan(box: Box, found: Optimum, local: _LocalModel) -> Plan:
     xp, (free, curvature, pivots, profile) = namespace(found.x), local
     steps, size = xp.where(free, found.recession, 0.0), _sizes(found, curvature)
     noise = _ROUNDINGS * EPS * (abs(found.f) + norm(xp.where(free, xp.sqrt(curvature) * found.x, 0.0)))
-    doubtful = free & (found.unsteady | (pivots <= CRAWLING * curvature) | (pivots * size**2 < _DOUBTFUL))
+    doubtful = free & (found.unsteady | (pivots <= ILL_CONDITIONED * curvature) | (pivots * size**2 < _DOUBTFUL))
 
     receding = SIGNS * steps / size > _LEADING * most(abs(steps) / size)
     along_ridge = SIGNS[..., None] * _ridges(found.H, free, doubtful)[1].swapaxes(0, 1)
@@ -193,7 +194,9 @@ def _flat(found: Optimum, local: _LocalModel, plan: Plan, paths: Paths) -> Array
     measured = xp.isfinite(rise) & (predicted > LEVEL + _MEASURABLE * plan.noise)
     agrees = (rise > predicted / _AGREEMENT) & (rise < predicted * _AGREEMENT)
     borne_out = some(measured) & every(agrees | ~measured) & plan.curved
-    negligible = xp.maximum(CRAWLING * local.curvature, xp.where(found.recession != 0, 1.0, _WEAK) / plan.size**2)
+    negligible = xp.maximum(
+        ILL_CONDITIONED * local.curvature, xp.where(found.recession != 0, 1.0, _WEAK) / plan.size**2
+    )
     floor = xp.where(plan.wanted & ~borne_out, negligible, 0.0)
     return local.free & (sweep(found.H, local.free, floor).pivots <= floor)
 

@@ -24,7 +24,7 @@ from jaxlik.searches.maximise import Optimum, Stop
 
 _RESTARTS = 6  # after which a fit that still finds better points has not converged
 _FORWARD_UP_TO = 32  # parameters; forward-over-forward Hessians cost their square
-# Each row is an initial radius and a floor on the scaling (`Task.opening`, `Task.caution`).
+# Each row is an initial radius and a floor on the scaling (`Task.initial_radius`, `Task.scale_floor`).
 # NIST's Eckerle4 needs the first, and its Lanczos1 the second.
 _TRUST_REGIONS = np.array([[0.3, 100.0], [0.03, 3.0]])
 # In log-likelihood.
@@ -118,12 +118,19 @@ def _replaces(new: Optimum, old: Optimum, reason: Array) -> Array:
     return (new.f <= old.f + slack) & (settled | (reason == Restart.BETTER))
 
 
-def _search(lanes: Lanes, box: Box, start: Array, patient: Array, afresh: Array) -> tuple[Optimum, Array]:
+def _search(lanes: Lanes, box: Box, start: Array, follow_recession: Array, afresh: Array) -> tuple[Optimum, Array]:
     """Which hill a hard problem leads to hangs on the first steps, so a fresh start tries several trust regions."""
     xp, count = lanes.xp, len(_TRUST_REGIONS)
-    each, (box, start, patient, afresh) = lanes.fan_out(count, (box, start, patient, afresh))
-    opening, caution = each.full(np.tile(_TRUST_REGIONS.T, len(lanes)))
-    task = maximise.Task(each.full(start), box.lower, box.upper, patient=patient, opening=opening, caution=caution)
+    each, (box, start, follow_recession, afresh) = lanes.fan_out(count, (box, start, follow_recession, afresh))
+    radius, floor = each.full(np.tile(_TRUST_REGIONS.T, len(lanes)))
+    task = maximise.Task(
+        each.full(start),
+        box.lower,
+        box.upper,
+        follow_recession=follow_recession,
+        initial_radius=radius,
+        scale_floor=floor,
+    )
     wanted = afresh | (np.arange(len(each)) % count == 0)
     found, kinked = each.only(wanted, climb, (task,), not_climbed(each, task))
     found, kinked, noise = lanes.fold((found, kinked, rounding_error(each, found)))

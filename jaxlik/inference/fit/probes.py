@@ -177,7 +177,7 @@ class _Goal(NamedTuple):
     f: Array  # these two are the maximum's
     side: Array
     level: Array
-    patient: Array  # as in `Task`; a search that stops early for a recession could make a path seem to rise
+    follow_recession: Array  # as in `Task`; a search that stops early for a recession could make a path seem to rise
 
 
 def _probe(lanes: Lanes, box: Box, goal: _Goal, start: Array, wanted: Array) -> tuple[Probe, Array]:
@@ -193,9 +193,11 @@ def _probe(lanes: Lanes, box: Box, goal: _Goal, start: Array, wanted: Array) -> 
 
 def _hold(lanes: Lanes, box: Box, goal: _Goal, x: Array, held: Array) -> tuple[Probe, Array]:
     """The search stops as soon as it is level, so a rise below that is only an upper limit."""
-    xp, (f, side, level, patient) = lanes.xp, goal
+    xp, (f, side, level, follow_recession) = lanes.xp, goal
     lower, upper = xp.where(held, x, box.lower), xp.where(held, x, box.upper)
-    end = lanes.run(maximise.CAREFUL, maximise.Task(x, lower, upper, enough=f + 0.5 * level, patient=patient))
+    end = lanes.run(
+        maximise.CAREFUL, maximise.Task(x, lower, upper, enough=f + 0.5 * level, follow_recession=follow_recession)
+    )
     rise, noise = end.f - f, rounding_error(lanes, end)
     rise = xp.where((abs(rise) < _NOISE_MARGIN * noise) | ((noise > TOO_NOISY) & (rise < 0)), 0.0, rise)
     # A search that gave up far above the maximum shows nothing.
