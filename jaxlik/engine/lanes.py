@@ -48,6 +48,11 @@ class Lanes:
         return self.runner.functions is not None
 
     @property
+    def has_joints(self) -> bool:
+        """Whether rows of the model change formula as a parameter passes them."""
+        return self.runner.objective.has_joints
+
+    @property
     def matrix_free(self) -> bool:
         """Whether there are too many parameters for a search to hold a Hessian."""
         return self.runner.matrix_free
@@ -98,7 +103,7 @@ class Lanes:
         return self.fold(each.targets(self.unfold(points), index, order=0)[0])
 
     def once(self, function: Callable[..., Tree], inputs: tuple, key: tuple) -> Tree:
-        """`function(lanes, *inputs)`, which the data set and the arrays in `key` determine. Each is computed only once."""
+        """`function(lanes, *inputs)`, which the data set and the arrays in `key` determine. It is kept."""
         if self.runner.traced:
             return function(self, *inputs)
 

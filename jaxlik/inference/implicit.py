@@ -25,6 +25,8 @@ from jaxlik.linalg.dense import invert
 from jaxlik.searches.bounds import Box
 from jaxlik.status import End, Status
 
+_AUGMENTED = 100.0  # times the curvature along a target
+
 
 @jax.custom_jvp
 def _final(value: Array, formula: Array) -> Array:
@@ -151,7 +153,7 @@ def live_points(lanes: Lanes, box: Box, index: Array, goals: Array, point: Profi
     named = (index[:, None] == jnp.arange(len(x))[:, None]).any(axis=0)
     free = (box.lower < box.upper) & (named | ((point.estimate > box.lower) & (point.estimate < box.upper)))
     # Adding a multiple of aaᵀ changes no constrained step, and makes H definite.
-    weights = [1e2 / dot(row, jnp.where(free, row / abs(diagonal(H)), 0.0)) for row in a]
+    weights = [_AUGMENTED / dot(row, jnp.where(free, row / abs(diagonal(H)), 0.0)) for row in a]
     C = invert(H + sum(weight * outer(row, row) for weight, row in zip(weights, a)), free).matrix
     moves = jnp.einsum("pql,kql->pkl", C, a)
     stiffness = invert(jnp.einsum("kpl,pml->kml", a, moves), jnp.ones(t.shape, bool)).matrix

@@ -14,6 +14,7 @@ from jaxlik.parameters.space import Space, split
 from jaxlik.tracing import jaxprs, tuning
 from jaxlik.tracing.derivatives import Mode, derivatives
 from jaxlik.tracing.isolation import one_at_a_time
+from jaxlik.tracing.joints import has_joints
 from jaxlik.tracing.program import Program
 from jaxlik.tracing.reading import read_function
 from jaxlik.tracing.rounding import rounding
@@ -150,6 +151,10 @@ class Objective:
     @cached_property
     def transposed(self) -> bool:
         return self.rewritten and tuning.has_short_axes(self.program.varying_eqns)
+
+    @cached_property
+    def has_joints(self) -> bool:
+        return has_joints(self.program.eqns, self.program.varying)
 
     @cached_property
     def lane_by_lane(self) -> bool:

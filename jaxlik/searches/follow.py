@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxlik.linalg.arrays import EPS, Array, diagonal, dot, least, namespace, some, times, total
+from jaxlik.linalg.arrays import Array, diagonal, dot, least, namespace, some, times, total
 from jaxlik.linalg.bfgs import InverseBFGS
 from jaxlik.linalg.dense import sweep
 from jaxlik.searches.protocol import Derivatives, Search
+from jaxlik.searches.tolerances import ROUNDING_IN_COST
 
 EXACT = 1e-15  # the tightest tolerance, in units of W
 ROUGH_ENOUGH = 1e-7  # the loosest tolerance, in units of W; the last step then leaves far less
@@ -114,11 +115,11 @@ def _step(task: Task, state: State, found: Derivatives) -> State:
         shift = shift + along * task.ray.direction
         # Where f is steep a tiny shift is not a tiny error.
         miss = xp.where(along < task.ray.limit, (r - task.ray.quantile) ** 2, 0.0)
-    pull = times(stiffness, shift)
-    step = _combine(moves, pull) - descent
+    turn = times(stiffness, shift)
+    step = _combine(moves, turn) - descent
 
-    error = decrement + xp.maximum(dot(shift, pull), miss)
-    noise = (8 * EPS * task.cost) ** 2
+    error = decrement + xp.maximum(dot(shift, turn), miss)
+    noise = (ROUNDING_IN_COST * task.cost) ** 2
     stagnant = (error < ROUGH_ENOUGH) & (error > 0.5 * state.error)
     success = finite & ((error < task.tolerance + noise) | stagnant) & (decrement > -ROUGH_ENOUGH)
     # A coordinate held on a bound must still be pushed against it, once the others have all but settled.
@@ -144,8 +145,8 @@ def _step(task: Task, state: State, found: Derivatives) -> State:
         a=a,
         curvature=curvature,
         error=xp.where(finite, error, xp.inf),
-        f=f + dot(slope + 0.5 * pull, shift),
-        slope=xp.where(finite, slope + pull, state.slope),
+        f=f + dot(slope + 0.5 * turn, shift),
+        slope=xp.where(finite, slope + turn, state.slope),
         along=along,
         side=side,
         evaluations=evaluations,

@@ -26,7 +26,7 @@ _TOWARDS_BOUND = 0.9  # of the way that is left
 
 # The rule for an open end; test_root.py has a case for each.
 _LEVEL_RISE = 0.02  # in a decade, as a share of |z|
-_LEAST_SHARE = 0.1  # of the mean rise, that a slope may put it at; test_the_poisson_limit_on_the_log_scale
+_DYING = 0.3  # or this share, if it is also at most this share of the rise before, so that the sum to come is small
 _SHORTEST_STRETCH = 1.9  # a factor; over less, the error of z would hide its rise
 _LEVEL_SPAN = 1e3  # the factor over which z must be level, which must also end this many `Path.size`s out
 _FAR_ENOUGH = 3.0  # `Path.size`s out; a failure nearer than this may be the edge of the support
@@ -115,7 +115,7 @@ def start(path: Path) -> State:
 
 
 def step(path: Path, state: State, value: Value, error: Array, tolerance: Array, exhausted: Array = False) -> State:
-    """`error` is that of z. Within `tolerance` of zero, z is zero.
+    """`error` is that of z, or ∞ if z is only an upper limit. Within `tolerance` of zero, z is zero.
 
     `exhausted` marks a failure for want of precision or of iterations, which is no edge of the support.
     """
@@ -128,7 +128,7 @@ def step(path: Path, state: State, value: Value, error: Array, tolerance: Array,
         inner=inner,
         outer=outer,
         latest=choose(xp.isfinite(value.z), value, state.latest),
-        trend=_extended(path, state.trend, inner, error),
+        trend=choose(inside, _extended(path, state.trend, inner, error), state.trend),
         width=xp.where(outside, outer.u - inner.u, state.width),
         readings=state.readings + 1,
         failures=state.failures + failed,
@@ -139,13 +139,11 @@ def step(path: Path, state: State, value: Value, error: Array, tolerance: Array,
 def _extended(path: Path, trend: _Trend, inner: Value, error: Array) -> _Trend:
     xp, at = namespace(inner.u, trend.at), path.stretched(inner.u)
     rate = xp.maximum(inner.z - trend.z - _ERRORS * error, 0.0) / xp.log10(at / trend.at)
-    # A tail that dies away fast has a slope at the stretch's end far below its mean.
-    local = np.log(10) * abs(inner.slope) / (1 / (inner.u - path.origin) + 1 / (path.bound - inner.u))
-    rate = xp.fmin(rate, xp.maximum(local, _LEAST_SHARE * rate))
-    level = (rate < -_LEVEL_RISE * inner.z) & (rate <= trend.rate) & (trend.at > 0)
+    dying = (rate < -_DYING * inner.z) & (rate < _DYING * trend.rate) & (trend.rate < xp.inf)
+    level = (dying | (rate < -_LEVEL_RISE * inner.z)) & (rate <= trend.rate) & (trend.at > 0)
     rate = xp.where(trend.at > 0, rate, xp.inf)
     longer = _Trend(at, inner.z, rate, xp.where(level, xp.minimum(trend.since, trend.at), xp.inf))
-    return choose(at > _SHORTEST_STRETCH * trend.at, longer, trend)
+    return choose((at > _SHORTEST_STRETCH * trend.at) & (error < xp.inf), longer, trend)
 
 
 def _with_trial(path: Path, old: State, new: State) -> State:
@@ -190,20 +188,21 @@ def _middle(path: Path, a: Array, b: Array) -> Array:
 
 
 def _closed(path: Path, outer: Value) -> Array:
-    """Whether the statistic failed on the bound itself, as a density often does."""
-    return (outer.z != outer.z) & (outer.u == path.bound)
+    """Whether the statistic is not finite on the bound itself, as a density often is not."""
+    return ~(outer.z < np.inf) & (outer.u == path.bound) & (path.bound < np.inf)
 
 
 def _concluded(path: Path, state: State, value: Value, tolerance: Array, exhausted: Array) -> State:
     xp, inner, outer, trend = namespace(value.z, state.trial), state.inner, state.outer, state.trend
-    width, broken, closed = outer.u - inner.u, xp.isnan(outer.z), _closed(path, outer)
+    width, closed = outer.u - inner.u, _closed(path, outer)
+    broken = closed | xp.isnan(outer.z)
     distance = inner.u - path.origin
     nearest = xp.where(closed, distance, xp.minimum(distance, xp.maximum(abs(inner.u), _NARROW**2 * distance)))
     narrow = width <= xp.maximum(path.resolution, _NARROW * nearest + 4 * EPS * abs(inner.u))
     lost = broken & ~closed & (width < _LOST * xp.maximum(distance, path.step))
     long_enough = (trend.at >= _LEVEL_SPAN * xp.maximum(trend.since, path.size)) & (broken | (outer.u == xp.inf))
     cut_short = broken & (state.failures >= _CONFIRMED) & (trend.at >= _FAR_ENOUGH * path.size)
-    cut_short = cut_short | (exhausted & (trend.at >= path.size))
+    cut_short = cut_short | (exhausted & (trend.at >= abs(path.origin)))
     never = state.level & (long_enough | cut_short)
     exact = abs(value.z) < tolerance
 

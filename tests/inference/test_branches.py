@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from branching_models import CAUCHY, PROBLEMS
 from core_models import CRITICAL, MEANS
+from jax.nn import logsumexp, sigmoid
 from jax.scipy.stats import norm
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 
 import jaxlik as jl
 from jaxlik.engine import policy
@@ -78,10 +79,37 @@ def test_a_component_that_collapses_is_no_better_branch():
     fit = jl.fit(logpdf, [0.5, 0, 1, 6, 1], bounds={"[0]": (0, 1), "[2]": (0, None), "[4]": (0, None)})
     found = fit.confint("[3]")
     assert found.fit.loglik == fit.loglik
-    for end in (found["[3]"].lower, found["[3]"].upper):
-        start, box = np.delete(fit.params, 3), [(0.1, 0.9), (-1, 1), (0.3, 9), (0.3, 9)]
+    box = [(0.1, 0.9), (-1, 1), (0.1, 9), (0.1, 9)]
+    # At the lower end, the second component has spread over both clusters.
+    for end, start in ((found["[3]"].lower, [0.3, 0, 0.3, 3]), (found["[3]"].upper, [0.6, 0, 1, 1])):
         held = optimize.minimize(lambda p, t: -logpdf(np.insert(p, 3, t), np, stats.norm).sum(), start, end, bounds=box)
         assert 2 * (fit.loglik + held.fun) == pytest.approx(CRITICAL, abs=1e-4)
+
+
+def test_a_mixture_weight_of_zero():
+    """On the way there, a component can collapse on two close observations."""
+    rng = np.random.default_rng(1)
+    y = np.where(rng.random(100) < 0.4, rng.normal(0, 1, 100), rng.normal(4, 1, 100))
+    y = np.where(rng.random(300) < 0.4, rng.normal(0, 1, 300), rng.normal(3, 1, 300))
+
+    def logpdf(p, y):
+        return logsumexp(jnp.log(p["w"]) + norm.logpdf(y[:, None], p["m"], p["s"]), axis=1)
+
+    init = {"w": [0.5, 0.5], "m": [-1, 2], "s": [1, 1]}
+    fit = jl.fit(logpdf, init, y, bounds={"s": (0, None)}, constraints={"w": jl.simplex})
+    expected = 2 * (fit.loglik - stats.norm.logpdf(y, y.mean(), y.std()).sum())
+    assert fit.test({"w[0]": 0.0}).statistic == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_saturated_target():
+    """A probability that rounds to 1 at the estimate, or nearly, and a target that is flat there."""
+    targets = {"p": lambda p: sigmoid(jnp.array([33, 38]) + 12 * p["a"]), "square": lambda p: (p["a"] + 1e-17) ** 2}
+    fit = MEANS.fit([0.0, 0.0])
+    found = fit.confint(targets)
+    assert_allclose(special.logit(found["p"].lower), np.array([33, 38]) - 12 * CRITICAL**0.5, rtol=1e-5)
+    assert_allclose([*found["p"].upper, found["square"].upper], [1, 1, CRITICAL], rtol=1e-7)
+    plateau = fit.test({lambda p: jnp.maximum(p["a"] - 6, 0): 0.5}).statistic
+    assert np.isnan(plateau) or plateau == pytest.approx(6.5**2)
 
 
 def test_a_limiting_model_that_is_lost_in_rounding():

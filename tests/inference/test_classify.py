@@ -201,3 +201,10 @@ def test_a_trace_classifies_as_a_batch_does():
         return (rate - special.xlogy(data[2], rate)).sum()
 
     assert batch.loglik[2] == pytest.approx(-optimize.minimize(cost, [1, 2, 5]).fun)
+
+
+@pytest.mark.quick
+def test_a_start_far_along_a_recession():
+    with pytest.warns(jl.FitWarning, match="DIVERGED"):
+        fit = jl.fit(lambda p, k: k * p - jnp.exp(p), [-340.0, 0.0], np.array([0, 5]))
+    assert fit.loglik == pytest.approx(5 * np.log(5) - 5)

@@ -1,6 +1,7 @@
 """Fits from Hessian-vector products, against a Poisson panel's closed-form profile."""
 
 import dataclasses
+import tracemalloc
 
 import jax.numpy as jnp
 import numpy as np
@@ -50,6 +51,11 @@ def test_the_slope_has_its_closed_form_profile(panel):
     assert fit.status == jl.Status.OK and fit.evaluations <= 125
     lower, upper = exact_interval(panel)
     np.testing.assert_allclose(ends(fit, "slope"), [lower, upper], atol=1e-8)
+    tracemalloc.start()
+    fit.confint("slope")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < UNITS**2  # bytes: an eighth of one dense matrix
     np.testing.assert_allclose(fit.stderr["slope"], (upper - lower) / (2 * 1.959964), rtol=1e-4)
     np.testing.assert_allclose(fit.profile("slope", [lower, upper]).statistic, stats.chi2.ppf(0.95, 1), rtol=1e-6)
     np.testing.assert_allclose(fit.test({"slope": upper}).pvalue, 0.05, rtol=1e-5)

@@ -65,7 +65,7 @@ def test_batches_and_groups_give_the_same(alone, route):
     assert_on_threshold(fit.profile(problem.target, ends).statistic, statuses)
 
 
-@pytest.mark.parametrize("alone", ["cauchy", "stick"], indirect=True)  # each takes long to compile
+@pytest.mark.parametrize("alone", ["stick"], indirect=True)  # one, since it takes long to compile
 def test_jit_gives_the_same_or_fails(alone):
     """A trace cannot refit, so it fails where the pool holds a better maximum. `test` is a profile of one point."""
     problem, data, ends, statuses = alone

@@ -27,6 +27,7 @@ import jaxlik as jl
 pytestmark = pytest.mark.filterwarnings("error::jaxlik.FitWarning")
 
 
+@pytest.mark.quick
 def test_on_a_bound_the_others_are_computed_with_it_held():
     fit = jl.fit(normal, {"mu": 9.0, "var": 1.0}, X, bounds={"mu": (5, None), "var": (0, None)})
     assert fit.status is jl.Status.AT_BOUND and fit.converged and "bound of mu (lower)" in fit.message

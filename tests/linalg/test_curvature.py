@@ -17,6 +17,9 @@ FREE = np.arange(SIZE) != 1
 SLOPE = np.random.default_rng(1).normal(size=SIZE)
 
 
+pytestmark = pytest.mark.quick
+
+
 @pytest.fixture(autouse=True)
 def in_float64():
     with float64():

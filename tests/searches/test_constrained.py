@@ -11,11 +11,11 @@ pytestmark = pytest.mark.quick
 def iterate(curvature, upper, goal):
     """Minimise ½·curvature·t² over t ≤ upper, subject to t = goal."""
     one, true = np.ones((1, 1)), np.ones(1, bool)
-    multipliers = Multipliers.first(goal * one, one, 0 * one)
+    t, multipliers = 0 * one, Multipliers.first(goal * one, one, 0 * one)
     for _ in range(12):
         centre, stiffness, _ = multipliers.penalty(goal * one)
-        t = np.minimum(stiffness * centre / (stiffness + curvature), upper)
-        multipliers = multipliers.updated(goal - t, one, true, abs(goal - t) < 1e-9)
+        before, t = t, np.minimum(stiffness * centre / (stiffness + curvature), upper)
+        multipliers = multipliers.updated(goal - t, one, true, abs(goal - t) < 1e-9, abs(t - before)[0], true)
     return t.item(), multipliers
 
 

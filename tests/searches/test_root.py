@@ -28,6 +28,7 @@ CASES = {
     "level up to a near edge": (lambda u: np.where(u < 2.5, -1.0, nan), inf, nan, End.FAILED),
     "bound": (lambda u: u - 5, 3.0, 3.0, End.AT_BOUND),
     "not finite on the bound": (lambda u: np.where(u < 3, u - 5, nan), 3.0, 3.0, End.AT_BOUND),
+    "infinite on the bound": (lambda u: np.where(u < 3, u - 5, inf), 3.0, 3.0, End.AT_BOUND),
     "just inside the bound": (lambda u: -np.log(1 - u / 3) - 13, 3.0, 3 - 3 * np.exp(-13), End.FOUND),
 }
 

@@ -50,6 +50,7 @@ def definite(size, seed=0):
 
 
 @pytest.mark.parametrize("size", [2, 3])
+@pytest.mark.quick
 def test_a_curved_valley_from_several_starts(size):
     found, _ = minimise(CAREFUL, rosenbrock, np.random.default_rng(0).uniform(-2, 2, (6, size)))
     assert (found.stop == Stop.REGULAR).all()

@@ -51,6 +51,7 @@ _KEEPS_ON = 0.5  # of its first step per doubling of the fastest; a coordinate t
 _SETTLED = 1e-4  # of the fastest relative move along a path; a smaller one is no part of its direction
 _NEAR = 1e-2  # of the distance at which f has risen; a bound so near, and no lower, holds the maximum
 _SHORT = 1e-3  # of a coordinate's size: a short probe
+_SATURATED_REACH = 0.99  # of its size: the first probe of one far out in a tail; test_a_start_far_along_a_recession
 _STILL = 1e-9  # of a coordinate's value; a smaller move along a ridge is rounding
 
 
@@ -152,17 +153,18 @@ def _plan(box: Box, found: Optimum, local: _LocalModel) -> Plan:
     along_ridge = SIGNS[..., None] * _ridges(found.H, free, doubtful)[1].swapaxes(0, 1)
     direction = xp.where(receding[:, :, None], steps / abs(steps)[:, None], along_ridge)
     reach = xp.sqrt(2 * xp.maximum(_PROBE_RISE, _PROBE_NOISE * noise) / abs(profile))
-    distance = xp.minimum(reach, ROOM * size)
+    saturated, curved = (curvature > 0) & (curvature * size**2 < _WEAK), pivots > ROUNDING * curvature
+    share = xp.where(saturated, _SATURATED_REACH, ROOM)
+    distance = xp.minimum(reach, share * size)
     # Unless it is to test the curvature, a probe should not throw the others far either.
     tests_curvature = (0.5 * profile * distance**2 > LEVEL) & every(steps == 0)
-    distance = xp.where(tests_curvature, distance, xp.minimum(distance, ROOM * unit_step(size, direction)))
+    distance = xp.where(tests_curvature, distance, xp.minimum(distance, share * unit_step(size, direction)))
     # Beside a bound the value gives no scale, and the curvature may be huge, as that of x·log(x) is.
     away = xp.minimum(reach, ROOM * xp.maximum(size, 1.0))
     to_bound = room(box, found.x) < _NEAR * xp.minimum(away, curvature**-0.5)
     distance = xp.where(to_bound[::-1], xp.maximum(away, _SHORT * xp.maximum(size, 1.0)), distance)
     level = LEVEL + noise + _LEVEL_IF_RECEDING * some(steps != 0)
     distance = _within(box, found.x, direction, distance)
-    saturated, curved = (curvature > 0) & (curvature * size**2 < _WEAK), pivots > ROUNDING * curvature
     return Plan(doubtful, size, direction, distance, receding, to_bound, saturated, curved, level, noise)
 
 

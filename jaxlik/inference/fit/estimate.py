@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxlik.linalg.arrays import Array, both, diagonal, dot, namespace, norm, some, times, total
+from jaxlik.searches.bounds import Box
 from jaxlik.searches.tolerances import ROUNDING_IN_COST, SAME_LOGLIK, SAME_SUPREMUM
 from jaxlik.status import Status
 
@@ -64,8 +65,14 @@ class Estimate(NamedTuple):
 
     @property
     def regular(self) -> Array:
-        """Whether the quadratic model holds: a maximum that is strict, and not on a kink."""
-        return (self.status <= Status.AT_BOUND) & ~some(self.flat)
+        """Whether the quadratic model holds: a maximum that is strict, not on a kink, and not extrapolated."""
+        beyond = namespace(self.g).where(self.side != 0, self.g * (self.point - self.x), 0.0)
+        return (self.status <= Status.AT_BOUND) & ~some(self.flat | (beyond > SAME_LOGLIK))
+
+    def interior(self, box: Box) -> Array:
+        """`point`, but clear of any bound that it could only approach, since the model may be mere rounding there."""
+        xp, inside = namespace(self.x, box.lower), box.just_inside(self.x)
+        return xp.where((self.side * (self.point - inside) > 0) & (self.point != self.x), inside, self.point)
 
     @property
     def covariance(self) -> Array:

@@ -72,15 +72,16 @@ def _on_kinks(lanes: Lanes, task: Task, found: Optimum) -> Array:
     width = _WIDTH * xp.maximum(abs(found.x), xp.where(curvature > 0, xp.minimum(curvature**-0.5, 1.0), 1.0))
     each, (tasks, x, widths) = lanes.fan_out(2 * size, (task, found.x, width))
     way = lanes.unfold(np.concatenate([-1.0 * identity(size), 1.0 * identity(size)]))
-    x = x + way * widths
+    # On a bound the point's own slope stands for that outside.
+    x = xp.clip(x + way * widths, tasks.lower, tasks.upper)
     f, g = each.slopes(x)[:2]
     if tasks.penalty is not None:
         t, a = each.targets(x, tasks.index)
         g = g + ((tasks.penalty.stiffness * (t - tasks.penalty.centre))[:, None] * a).sum(axis=0)
     rise = lanes.fold(xp.where(way != 0, way * g, 0.0).sum(axis=0)).reshape(2, size, -1)
-    inside = (found.x - width > task.lower) & (found.x + width < task.upper)
+    on_bound = xp.stack(xp.broadcast_arrays(found.x - width <= task.lower, found.x + width >= task.upper))
     jump, finite = rise[0] + rise[1], every(xp.isfinite(lanes.fold(f)).reshape(2, size, -1))
-    kinked = inside & finite & every(rise >= 0) & (jump > _SHARP * curvature * width) & (jump > _LEAST_JUMP)
+    kinked = finite & every((rise >= 0) | on_bound) & (jump > _SHARP * curvature * width) & (jump > _LEAST_JUMP)
     # If crossing a kink changes another slope too, the kink is oblique, and f may still fall along it.
     g = lanes.fold(g).reshape(2, size, size, -1)
     others = xp.where((task.lower < task.upper) & ~identity(size), abs(g[1] - g[0]) * width, 0.0).max(axis=1)

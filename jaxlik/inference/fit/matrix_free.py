@@ -14,6 +14,7 @@ import numpy as np
 from jax import lax
 
 from jaxlik.engine.lanes import Lanes
+from jaxlik.inference.fit.classify import status_of
 from jaxlik.inference.fit.estimate import DENSE_AT_MOST, Estimate, Spread, spread, too_large
 from jaxlik.linalg import conjugate
 from jaxlik.linalg.arrays import Array, Tree, choose, dot, some, total
@@ -150,13 +151,9 @@ def _attempt(lanes: Lanes, box: Box, before: _Attempt) -> _Attempt:
     null = xp.where(ridge, null, 0.0)
     flat = found.unsteady | (ridge & (abs(null) * xp.sqrt(found.H[0]) > _NULL_PART))
 
-    status = xp.where(some(found.side != 0), Status.AT_BOUND, Status.OK)
-    status = xp.where(some(flat), Status.SINGULAR, status)
     recession = xp.where(flat, found.recession, 0.0)
-    status = xp.where(some(recession != 0), Status.DIVERGED, status)
-    status = xp.where(~settled | saddle | (unseen & ~ridge), Status.NOT_CONVERGED, status)
-    status = xp.where(found.stop == Stop.UNBOUNDED, Status.DIVERGED, status)
-    status = xp.where(found.stop == Stop.INVALID, Status.INVALID, status)
+    unverified = settled & (saddle | (unseen & ~ridge))
+    status = status_of(xp.where(unverified, Stop.GAVE_UP, found.stop), found.side, flat, recession)
     x, f = choose(status == Status.INVALID, (xp.nan, xp.nan), (found.estimate, found.f))
     f = xp.where(found.stop == Stop.UNBOUNDED, -xp.inf, f)
     evaluations = before.fit.evaluations + found.evaluations

@@ -12,7 +12,7 @@ import numpy as np
 from jaxlik.engine.lanes import Lanes
 from jaxlik.inference.fit.classify import LEVEL, Classification, Restart, classify, status_of
 from jaxlik.inference.fit.estimate import Estimate
-from jaxlik.inference.fit.kinks import climb, not_climbed
+from jaxlik.inference.fit.extrapolation import Climbed, climb_to_limit
 from jaxlik.inference.fit.matrix_free import maximum_without_matrix
 from jaxlik.inference.fit.noise import TOO_NOISY, rounding_error
 from jaxlik.inference.fit.probes import GAIN
@@ -83,7 +83,9 @@ class _State(NamedTuple):
 def _with_care(lanes: Lanes, box: Box, start: Array, found: Optimum) -> Estimate:
     lanes, xp = careful(lanes), lanes.xp
     # A quick search that lost its way is not continued: its early steps may have led it astray.
-    lost = ((found.stop > Stop.SUSPECT) | (rounding_error(lanes, found) > _NOISY)) & ~xp.isnan(start[0])
+    lost = ((found.stop > Stop.SUSPECT) | (rounding_error(lanes, found.x, found.f < xp.inf) > _NOISY)) & ~xp.isnan(
+        start[0]
+    )
     if not lanes.runner.sample.weighted:  # else other derivatives may be finite
         lost = lost & (found.stop != Stop.INVALID)
     verdict = Classification.regular(found)._replace(restart=lost * float(Restart.BETTER), start=start)
@@ -132,8 +134,7 @@ def _search(lanes: Lanes, box: Box, start: Array, follow_recession: Array, afres
         scale_floor=floor,
     )
     wanted = afresh | (np.arange(len(each)) % count == 0)
-    found, kinked = each.only(wanted, climb, (task,), not_climbed(each, task))
-    found, kinked, noise = lanes.fold((found, kinked, rounding_error(each, found)))
+    found, kinked, noise = lanes.fold(each.only(wanted, climb_to_limit, (task, task.start), Climbed.blank(each, task)))
     found = found._replace(stop=xp.where(_unproven(found, noise), Stop.GAVE_UP, found.stop))
     best = _best(found, noise)
     chosen, kinked = jax.tree.map(lambda array: pick(array, best), (found, kinked))

@@ -198,7 +198,7 @@ def _hold(lanes: Lanes, box: Box, goal: _Goal, x: Array, held: Array) -> tuple[P
     end = lanes.run(
         maximise.CAREFUL, maximise.Task(x, lower, upper, enough=f + 0.5 * level, follow_recession=follow_recession)
     )
-    rise, noise = end.f - f, rounding_error(lanes, end)
+    rise, noise = end.f - f, rounding_error(lanes, end.x, end.f < xp.inf)
     rise = xp.where((abs(rise) < _NOISE_MARGIN * noise) | ((noise > TOO_NOISY) & (rise < 0)), 0.0, rise)
     # A search that gave up far above the maximum shows nothing.
     failed = (end.stop == Stop.INVALID) | ((end.stop == Stop.GAVE_UP) & (rise > 1))

@@ -19,6 +19,12 @@ from jaxlik.linalg.arrays import Array, both, diagonal, identity, least, most, o
 from jaxlik.linalg.dense import eigen
 
 _SPACING = 1e-3  # of the differences that give the adjusted likelihood's slope, in standard errors
+_WIDEST, _CLEARANCE = 0.25, 1.01  # of those differences: as a share of the range; and from a bound, in spacings
+_ROUNDINGS = 10.0  # of f, in a difference
+_SINGULAR = 1e-14  # the least eigenvalue of the scores' covariance, over the greatest
+_HIGHER, _SETTLED = 1e-4, 1e-10  # gains in the adjusted log-likelihood: that refute its maximum; that end the ascent
+_TURNED = 1e-6  # in a projector on the targets' gradients
+_CONDITION = 1e12  # a scaled precision beyond this, or its inverse, gives no length
 _SWEEPS = 30
 
 
@@ -38,7 +44,7 @@ def check_scores(lanes: Lanes, question: Question, draws: Draws | None, nuisance
         for row in np.where(free, gradient * unit, 0.0) if nuisance_only else ():
             matrix = matrix + outer(row, row) / (row**2).sum(axis=0)
         values = eigen(np.where(both(free), matrix, identity(len(free))))[0]
-        return least(values) < 1e-14 * np.maximum(most(values), 1.0)
+        return least(values) < _SINGULAR * np.maximum(most(values), 1.0)
 
     found = lanes.only(question.sound, singular, (question,), lanes.full(False))
     return question._replace(sound=question.sound & ~found, singular=found)
@@ -67,7 +73,7 @@ class Adjusted(Statistic):
         point, better = self._point(lanes, question, goal)
         fall = point.f - question.f
         # Above its supposed maximum, the adjusted likelihood has another one, and there is no telling.
-        fall = np.where(fall < -1e-4, np.nan, fall)
+        fall = np.where(fall < -_HIGHER, np.nan, fall)
         return Reading(signed_root(question, goal, 2 * fall), better), point
 
     def _point(self, lanes: Lanes, question: Question, goal: Array) -> tuple[ProfilePoint, Better]:
@@ -87,21 +93,21 @@ class Adjusted(Statistic):
             t = np.clip(question.t + found.t * direction, question.low, question.high)
             question = question._replace(t=t, sound=found.sound, better=found.better)
         point, better = self._point(lanes, question, question.t)
-        settled = (count == 1) | (point.f > question.f - 1e-10)
+        settled = (count == 1) | (point.f > question.f - _SETTLED)
         sound = question.sound & np.isfinite(point.f) & (settled | (state.rounds < _SWEEPS))
         question = question._replace(f=point.f, sound=sound, better=best(question.better, better))
         return _Ascent(question, state.rounds + 1, settled | ~sound)
 
     def _slope(self, lanes: Lanes, line: Question, inputs: tuple[Question, Array], distance: Array) -> Reading:
         """Of the adjusted log-likelihood along a line, by a central difference that stays inside the bounds."""
-        spacing = np.minimum(_SPACING, 0.25 * (line.high[0] - line.low[0]))
-        centre = np.clip(distance, line.low[0] + 1.01 * spacing, line.high[0] - 1.01 * spacing)
+        spacing = np.minimum(_SPACING, _WIDEST * (line.high[0] - line.low[0]))
+        centre = np.clip(distance, line.low[0] + _CLEARANCE * spacing, line.high[0] - _CLEARANCE * spacing)
         each, (question, direction) = lanes.fan_out(2, inputs)
         goal = question.t + direction * lanes.unfold(np.stack([centre - spacing, centre + spacing]))
         point, better = lanes.fold(self._point(each, question, goal))
         slope = np.where(spacing > 0, (point.f[0] - point.f[1]) / (2 * spacing), 0.0)
         # The difference is only as good as the rounding in f allows.
-        return Reading(slope, best_of(lanes, *better, True), 10 * inputs[0].fit.noise / _SPACING)
+        return Reading(slope, best_of(lanes, *better, True), _ROUNDINGS * inputs[0].fit.noise / _SPACING)
 
 
 class CoxReid(Adjusted):
@@ -110,7 +116,7 @@ class CoxReid(Adjusted):
     def adjustment(self, lanes: Lanes, question: Question, at: Local) -> Array:
         top, free = at_maximum(lanes, question)
         before, now = (_span(np.where(free, gradient, 0.0)) for gradient in (top, at.gradient))
-        if (abs(before - now) > 1e-6).any():
+        if (abs(before - now) > _TURNED).any():
             raise ValueError(
                 "'cox-reid' depends on how the nuisance parameters are written, and a target that is not linear in "
                 "them leaves that open. Use method='modified', or make the target a parameter of the model."
@@ -153,5 +159,5 @@ def _directions(lanes: Lanes, question: Question) -> list[Array]:
     values, vectors = eigen(
         tangent(lanes, question.fit, question.index).precision * outer(question.scale, question.scale)
     )
-    lengths = np.where((values > 1e-12) & (values < 1e12), values, 1.0) ** -0.5
+    lengths = np.where((values > 1 / _CONDITION) & (values < _CONDITION), values, 1.0) ** -0.5
     return [question.scale * vector * length for vector, length in zip(vectors.swapaxes(0, 1), lengths)] + axes

@@ -18,6 +18,8 @@ from jaxlik.linalg.dense import sweep
 from jaxlik.searches.bounds import Box
 from jaxlik.status import Status
 
+_DEPENDENT = 1e-12  # a squared sine between a restriction and the earlier ones
+_POLISHED = 1e-11  # a step, in conditional standard errors
 _POLISHES = 3
 
 
@@ -77,7 +79,7 @@ def _independent(gradient: Array) -> Array:
         return np.ones((1, 1), bool)
     columns = np.nan_to_num(gradient / np.linalg.norm(gradient, axis=0))
     products = np.einsum("kpl,mpl->kml", columns, columns)
-    floor = 1e-12 * diagonal(products)
+    floor = _DEPENDENT * diagonal(products)
     return sweep(products, floor >= 0, floor).pivots > floor
 
 
@@ -105,5 +107,5 @@ def _polish(lanes: Lanes, question: Question, goal: Array, state: _Polish) -> _P
     regular = np.isfinite(slope).all(axis=0)
     slope = np.where(regular, slope, point.slope)
     point = point._replace(x=x, f=f + dot(slope, goal - t), slope=slope, evaluations=point.evaluations + 1)
-    done = ~((length > 1e-11) & (length < 1.0)) | (state.rounds + 1 >= _POLISHES)
+    done = ~((length > _POLISHED) & (length < 1.0)) | (state.rounds + 1 >= _POLISHES)
     return _Polish(Local(point, H, lagrangian, a), x + step, state.rounds + 1, done)

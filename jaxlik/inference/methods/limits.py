@@ -27,6 +27,10 @@ from jaxlik.searches.bounds import Box
 from jaxlik.status import End
 
 BANDS = np.arange(-2.0, 3.0)[:, None]
+_LIMITS = 1 + len(BANDS)
+_BAND_FACTOR = 1.4  # a first guess at the ratio of one expected limit to the next
+_RESOLUTION = 3e-3  # of a simulated limit, as a share of its first guess
+_PAST_LIMITS, _OPEN_GRID = 1.1, 10.0  # the grid's reach: times the furthest limit, or with none in standard errors
 ASYMPTOTIC_POINTS, SIMULATED_POINTS = 41, 13
 
 
@@ -79,11 +83,11 @@ def find_limits(
 
     sound = question.sound & np.isfinite(background.estimate).all(axis=0)
     first = np.maximum(question.t - floor, 0.0) + quantile * question.scale
-    step = np.vstack([first, question.scale * quantile * 1.4**BANDS])
-    each, (settings, start) = lanes.fan_out(6, (setting, np.where(sound, -quantile, np.nan)))
-    step, inputs = lanes.unfold(step), (settings, np.tile(np.arange(6), len(lanes)))
+    step = np.vstack([first, question.scale * quantile * _BAND_FACTOR**BANDS])
+    each, (settings, start) = lanes.fan_out(_LIMITS, (setting, np.where(sound, -quantile, np.nan)))
+    step, inputs = lanes.unfold(step), (settings, np.tile(np.arange(_LIMITS), len(lanes)))
     noisy = isinstance(source, Draws)
-    path = Path(settings.floor[0], np.ones(1), settings.question.high[0], step, start, 3e-3 * noisy * step)
+    path = Path(settings.floor[0], np.ones(1), settings.question.high[0], step, start, _RESOLUTION * noisy * step)
     found = find_crossing(each, excess, inputs, path, settings.question.better)
     error = each.full(0.0)
     if noisy:
@@ -94,12 +98,12 @@ def find_limits(
     found, error = lanes.fold(jax.tree.map(each.full, (found, error)))
 
     reach = np.where(found.status <= End.AT_BOUND, found.value - floor, 0.0).max(axis=0)
-    reach = np.where(reach > 0, 1.1 * reach, 10 * question.scale[0])
+    reach = np.where(reach > 0, _PAST_LIMITS * reach, _OPEN_GRID * question.scale[0])
     grid = np.linspace(floor[0], np.minimum(floor[0] + reach, question.high[0]), points)
     each, (settings, wanted) = lanes.fan_out(points - 1, (setting, sound))
     along = settings, lanes.unfold(grid[1:])[None], np.ones(1, bool)
-    cls = each.only(wanted, lambda *args: ratios(*args).cls, along, each.full(np.full((6, 1), np.nan)))
-    cls = np.concatenate([np.where(sound, np.ones((1, 6, 1)), np.nan), lanes.fold(cls)])
+    cls = each.only(wanted, lambda *args: ratios(*args).cls, along, each.full(np.full((_LIMITS, 1), np.nan)))
+    cls = np.concatenate([np.where(sound, np.ones((1, _LIMITS, 1)), np.nan), lanes.fold(cls)])
     better = best(better, best_of(lanes, found.last.better.x, found.last.better.f, True))
     return Limits(found.value, found.status, grid, cls, error[0], found.last.failed.max(axis=0), better)
 
@@ -125,7 +129,7 @@ def _asymptotic(asimov: Lanes, lanes: Lanes, setting: _Setting, goal: Array, obs
     z = np.vstack([np.where(q <= asimov_z**2, np.sqrt(q), (q + asimov_z**2) / (2 * asimov_z)), asimov_z - BANDS])
     cls = np.exp(scipy.special.log_ndtr(-z) - scipy.special.log_ndtr(asimov_z - z))
     cls = np.where(asimov_z == 0, 1.0, np.where(asimov_z == np.inf, 0.0, cls))
-    return _Ratios(cls, better, np.zeros((6, 1)), np.zeros(1, int))
+    return _Ratios(cls, better, np.zeros((_LIMITS, 1)), np.zeros(1, int))
 
 
 def _simulated(draws: Draws, size: float, lanes: Lanes, setting: _Setting, goal: Array, _: Array) -> _Ratios:

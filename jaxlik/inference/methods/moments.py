@@ -15,6 +15,8 @@ from jaxlik.linalg.arrays import Array
 from jaxlik.linalg.selection import join, take
 from jaxlik.objective.likelihood import Objective
 
+_DEPENDENT = 1e-10  # a relative singular value of the scores
+
 
 class Covariances(NamedTuple):
     """Of the score U at the maximum θ̂, for data from θ̂, with what belongs to another point θ."""
@@ -65,7 +67,7 @@ def expected_information(lanes: Lanes, draws: Draws, x: Array, free: Array) -> A
     scores = np.where(lanes.full(free).T[:, None], scores, 0.0)
     scores = np.nan_to_num(scores / np.linalg.norm(scores, axis=1, keepdims=True), posinf=0.0, neginf=0.0)
     mean = scores.mean(axis=1, keepdims=True)
-    shares = 1 / draws.number - (mean @ np.linalg.pinv(scores - mean, rcond=1e-10))[:, 0]
+    shares = 1 / draws.number - (mean @ np.linalg.pinv(scores - mean, rcond=_DEPENDENT))[:, 0]
     information = np.zeros((size, size, len(lanes)))
     for toys, owner, draw in simulated(lanes, draws, x):
         add_by_lane(information, owner, shares[owner, draw] * toys.runner.derivatives(x[:, owner], toys.sets, 2).H)

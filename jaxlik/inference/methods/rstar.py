@@ -20,6 +20,8 @@ from jaxlik.inference.methods.moments import score_covariances
 from jaxlik.inference.profile.hold import ProfilePoint
 from jaxlik.linalg.arrays import Array, some
 
+_ROUNDINGS, _MOST_ERROR = 10.0, 1e-3  # of f; and in r*
+_WALD = 1e-3  # of the next: so near the maximum, r is the Wald statistic
 _NEAR = 0.05  # in standard errors: closer to the maximum than this, log(u/r)/r is 0/0 to within rounding
 
 
@@ -48,9 +50,9 @@ class RStar(Statistic):
         near = abs(distance) < 1
         correction = lanes.only(near, self._interpolated, (question, top, distance), correction)
         # Closer still, r too is lost in rounding, and equals the Wald statistic.
-        r = np.where(abs(distance) < 1e-3, -_NEAR * distance, r)
+        r = np.where(abs(distance) < _WALD, -_NEAR * distance, r)
         # Rounding in f moves r by noise/r, and so the correction by noise/r³. A root-finder can do no better.
-        error = np.minimum(10 * question.fit.noise / np.fmax(abs(r), _NEAR) ** 3, 1e-3)
+        error = np.minimum(_ROUNDINGS * question.fit.noise / np.fmax(abs(r), _NEAR) ** 3, _MOST_ERROR)
         return Reading(np.where(np.isinf(r), r, r + correction), better, error), point
 
     def _parts(

@@ -1,7 +1,7 @@
 """Predict which bounds hold at a point of a profile, from the fit's quadratic model g·d + ½ d·Hd.
 
 A primal-dual active-set iteration: solve with a guess at the bounds that hold, then add those that
-are crossed and drop those that pull the wrong way.
+are crossed and drop those that have a multiplier of the wrong sign.
 """
 
 from typing import NamedTuple
@@ -58,15 +58,15 @@ def _improve(
     precision = sweep(np.stack([times(a, image) for image in images]), np.ones((len(a), 1), bool)).matrix
     gap, rise, along = shift - times(a, move), dot(move, g + 0.5 * times(H, move)), face.along
     if ray is not None:  # the larger τ at which the rise is ½ root²
-        pull = times(precision, lanes.full(ray.direction))
-        square, half = dot(lanes.full(ray.direction), pull), dot(gap, pull)
+        turn = times(precision, lanes.full(ray.direction))
+        square, half = dot(lanes.full(ray.direction), turn), dot(gap, turn)
         spare = ray.quantile**2 - 2 * rise - dot(gap, times(precision, gap))
         along = np.minimum((np.sqrt(half**2 + square * spare) - half) / square, ray.limit)
         gap = gap + along * ray.direction
-    force = times(precision, gap)
-    move, rise = move + total(images * force[:, None]), rise + 0.5 * dot(gap, force)
+    slope = times(precision, gap)
+    move, rise = move + total(images * slope[:, None]), rise + 0.5 * dot(gap, slope)
 
-    x, push = np.where(side == 0, fit.point + move, edge), -side * (g + times(H, move) - total(a * force[:, None]))
+    x, push = np.where(side == 0, fit.point + move, edge), -side * (g + times(H, move) - total(a * slope[:, None]))
     crossed = np.where(free & ~named, (x > box.upper) * 1.0 - (x < box.lower), 0.0)
     guess = np.where(side == 0, crossed, np.where(push > 0, side, 0.0))
     return Face(

@@ -5,7 +5,6 @@ further out. So each parameter's own profile is traced coarsely, both ways. The 
 to, are the pool. It is a function of the fit alone, so no answer depends on which questions came before.
 """
 
-import os
 from typing import Any, NamedTuple
 
 import jax
@@ -26,18 +25,18 @@ from jaxlik.searches.constrained import Multipliers
 from jaxlik.searches.maximise import QUICK, Penalty, State, Stop, Task
 from jaxlik.searches.protocol import Search
 
-E = lambda n, d: type(d)(os.environ.get(n, d))
 DISTINCT = 1e-3  # in f: a branch that is lower by this much is another one
-_NODES = E("NODES", 6)  # on each side
-_NEAR_NODES = E("NEAR", 3)  # of them, those that are spaced by W even if that leaves long gaps on the way to a bound
-_SPACING = E("SPACING", 1.5)  # in √W
+# The rest were chosen on the development families of benchmarks/awkward.
+_NODES = 6  # on each side
+_NEAR_NODES = 3  # of them, those that are spaced by W even if that leaves long gaps on the way to a bound
+_SPACING = 1.5  # in √W
 _LEAST_GROWTH, _MOST_GROWTH = 1.3, 3.0  # of the distance, from node to node
-_PROMISING = E("PROM", 4.0)  # in f: a start may be this much less likely than the point that it is to improve on
-_HOPELESS = E("HOPELESS", 8.0)  # in f, above the maximum: a trace that has no two bounds stops here
-_TRACED = 12  # parameters; of more, those that are furthest from quadratic
-_MOST_STARTS = E("STARTS", 48)
-_ROUGH = E("ROUGH", 1e-4)  # the decrement at which these searches stop
-_SPIKE = 1e6  # a curvature this many times the fit's belongs to a component that has collapsed
+_PROMISING = 4.0  # in f: a start may be this much less likely than the point that it is to improve on
+_HOPELESS = 8.0  # in f, above the maximum: a trace that has no two bounds stops here
+_TRACED, _FEWEST_TRACED, _BUDGET = 12, 2, 300  # parameters that are traced: within these, the last over their number
+_STARTS = 4  # that are kept for each of them, or for each of `_TRACED` in a small model
+_ROUGH = 1e-4  # the decrement at which these searches stop
+_SPIKE = 1e6  # times the fit's curvature: a collapsed component; test_a_component_that_collapses_is_no_better_branch
 
 
 class _Limits(NamedTuple):
@@ -58,7 +57,7 @@ class _Rough(NamedTuple):
     f: Array
     t: Array
     curvature: Array  # the diagonal of H, without the penalty
-    extreme: Array  # whether it stopped short, or where rounding may matter
+    gave_up: Array
     evaluations: Array
 
 
@@ -76,12 +75,17 @@ def _roughly(lanes: Lanes, box: Box, index: Array, start: Array, penalty: Penalt
     """One inner search of `hold`, but quick and to a loose tolerance. Its f is the value at its x, or ∞ if in doubt."""
     found = lanes.run(_ROUGHLY, Task(start, *box, tolerance=np.full(1, _ROUGH), index=index, penalty=penalty))
     f = lanes.xp.where(some(found.curvature > limits.curvature), np.inf, found.f)
-    suspect = found._replace(f=lanes.xp.where(found.extreme | (f < limits.f), f, np.inf), extreme=f < np.inf)
-    return found._replace(f=lanes.xp.where(rounding_error(lanes, suspect) < NOISY, f, np.inf))
+    suspect = (f < np.inf) & (found.gave_up | (f < limits.f))
+    return found._replace(f=lanes.xp.where(rounding_error(lanes, found.x, suspect) < NOISY, f, np.inf))
 
 
 def searches_in_pool(fit: Estimate) -> int:
-    return 2 * min(len(fit.x), _TRACED) * _NODES
+    return 2 * min(len(fit.x), _most_traced(fit)) * _NODES
+
+
+def _most_traced(fit: Estimate) -> int:
+    """Fewer in a large model, whose every Hessian costs more."""
+    return min(max(_BUDGET // len(fit.x), _FEWEST_TRACED), _TRACED)
 
 
 def pool_of(lanes: Lanes, box: Box, fit: Estimate) -> Pool:
@@ -89,6 +93,17 @@ def pool_of(lanes: Lanes, box: Box, fit: Estimate) -> Pool:
         point, none = lanes.full(fit.point), lanes.full(np.inf)
         return Pool(point[None][:0], none[None][:0], point, none > 0, Better(point, none))
     return once_for_each_fit(lanes, _explore, box, fit)
+
+
+class _Line(NamedTuple):
+    """One side of one parameter."""
+
+    index: Array
+    side: Array
+    origin: Array
+    scale: Array
+    room: Array  # the distance to its bound
+    enclosed: Array  # whether it has both bounds
 
 
 class _Trace(NamedTuple):
@@ -105,56 +120,39 @@ class _Trace(NamedTuple):
 
 def _explore(lanes: Lanes, box: Box, fit: Estimate) -> Pool:
     lanes, xp, size = careful(lanes), lanes.xp, len(fit.x)
-    traced = np.arange(size)[:, None] if size <= _TRACED else xp.argsort(-misfit(lanes, box, fit), axis=0)[:_TRACED]
-    each, (boxes, fits) = lanes.fan_out(2 * len(traced), (box, fit))
-    index, side = lanes.unfold((xp.repeat(traced, 2, axis=0), np.tile([[-1.0], [1.0]], (len(traced), 1))))
-    point, zero = each.full(fits.point), each.full(0.0)
-    origin, (low, high) = pick(point, index), target_range(boxes, index)
-    scale = natural_scale(each, fits, origin, (np.arange(size)[:, None] == index) * 1.0)
-    room = xp.where(side > 0, high - origin, origin - low)
     curvature = lanes.full(xp.where(fit.regular & (fit.side == 0), _SPIKE * fit.curvature, xp.inf))
     limits = _Limits(curvature, fit.beaten_below - DISTINCT)
-
-    nodes = xp.repeat(point[None], _NODES, axis=0), xp.full((_NODES, len(each)), xp.inf)
-    state = _Trace(*nodes, point, zero, zero, zero, zero == 0, zero, ~(room > 0) | (low == high))
-    inputs = (
-        boxes,
-        index,
-        side,
-        origin,
-        scale,
-        room,
-        high - low < xp.inf,
-        fits.f,
-        lanes.fan_out(len(traced) * 2, limits)[1],
-    )
-    trace = lanes.fold(each.iterate(_next_node, inputs, state))
+    trace = _traces(lanes, box, fit, limits)
     x, f = trace.x.reshape(-1, size, len(lanes)), trace.f.reshape(-1, len(lanes))
-    concave = trace.concave.all(axis=0) & (E("CONCAVE", 1) > 0)
+    concave = trace.concave.all(axis=0)
     hills = _hills(lanes, box, fit, x, xp.where(concave, xp.inf, f), limits)
     rival = jax.tree.map(lanes.full, fit.rival or no_better(lanes, fit))
     x, f = (xp.concatenate([one[None], *rest]) for one, *rest in zip(rival, hills, (x, f)))
     concave = concave & (rival.f == xp.inf)
-    order = xp.argsort(f, axis=0)[:_MOST_STARTS]
+    order = xp.argsort(f, axis=0)[: _STARTS * _most_traced(fit)]
     x, f = xp.take_along_axis(x, order[:, None], axis=0), xp.take_along_axis(f, order, axis=0)
     return Pool(x, f, curvature, concave, Better(x[0], xp.where(f[0] < limits.f, f[0], xp.inf)))
 
 
-def _next_node(
-    lanes: Lanes,
-    box: Box,
-    index: Array,
-    side: Array,
-    origin: Array,
-    scale: Array,
-    room: Array,
-    enclosed: Array,
-    cost: Array,
-    limits: _Limits,
-    trace: _Trace,
-) -> _Trace:
+def _traces(lanes: Lanes, box: Box, fit: Estimate, limits: _Limits) -> _Trace:
+    """Arrays are (traces, ..., lanes)."""
+    xp, coordinates = lanes.xp, np.arange(len(fit.x))[:, None]
+    traced = coordinates if len(fit.x) <= _TRACED else xp.argsort(-misfit(lanes, box, fit), axis=0)[: _most_traced(fit)]
+    each, (box, fit, limits) = lanes.fan_out(2 * len(traced), (box, fit, limits))
+    index, side = lanes.unfold((xp.repeat(traced, 2, axis=0), np.tile([[-1.0], [1.0]], (len(traced), 1))))
+    point, zero = each.full(fit.interior(box)), each.full(0.0)
+    origin, (low, high) = pick(point, index), target_range(box, index)
+    scale = natural_scale(each, fit, origin, (coordinates == index) * 1.0)
+    scale = xp.maximum(scale, abs(origin - pick(each.full(fit.point), index)))
+    line = _Line(index, side, origin, scale, xp.where(side > 0, high - origin, origin - low), high - low < xp.inf)
+    nodes = xp.repeat(point[None], _NODES, axis=0), xp.full((_NODES, len(each)), xp.inf)
+    first = _Trace(*nodes, point, zero, zero, zero, zero == 0, zero, ~(line.room > 0) | (low == high))
+    return lanes.fold(each.iterate(_next_node, (box, line, fit.f, limits), first))
+
+
+def _next_node(lanes: Lanes, box: Box, line: _Line, cost: Array, limits: _Limits, trace: _Trace) -> _Trace:
     """Nodes are evenly spaced in √W; but the last ones, or any that would be further apart, on the way to a bound."""
-    xp, u = lanes.xp, trace.distance
+    xp, u, (index, side, origin, scale, room, enclosed) = lanes.xp, trace.distance, line
     growth = xp.clip(1 + _SPACING / xp.sqrt(2 * abs(trace.rise)), _LEAST_GROWTH, _MOST_GROWTH)
     by_rise, by_room = xp.where(u > 0, growth * u, _SPACING * scale), u + (room - u) / (_NODES - trace.nodes)
     goal = xp.where((room < xp.inf) & (trace.nodes >= _NEAR_NODES), by_room, xp.minimum(by_rise, by_room))
@@ -197,7 +195,7 @@ def _hills(lanes: Lanes, box: Box, fit: Estimate, x: Array, f: Array, limits: _L
 
 
 def best_branch(lanes: Lanes, box: Box, pool: Pool, aim: Aim, known: ProfilePoint) -> tuple[ProfilePoint, Array]:
-    """The best point near the goal that the pool leads to, or that the point `known` does; and from it, f at the goal."""
+    """The best point near the goal that the pool or the point `known` leads to; and from it, f at the goal."""
     xp, size = lanes.xp, len(known.x)
     starts = xp.concatenate([lanes.full(known.x)[None], lanes.full(pool.x)])
     useful = lanes.full(~pool.concave | some(aim.index >= size) | ~known.solved)

@@ -16,8 +16,10 @@ MOST_NOISE = 1e-2  # in f at the maximum, for any end to be found
 _TOLERANCE = 1e-6  # in √W; the last Newton step leaves its square
 _JUMP = 1e-2  # in √W: a bracket that closes with this much left is no crossing
 _LEAST_BLUR, _LIMIT_BLUR = 1e-8, 1e-4  # the uncertainty of W; and where it is a limit that cannot be reached
+_RESOLUTION = 1e-10  # of a function's value: a shorter step would be lost in its rounding; test_a_saturated_target
 _NEAR_ENOUGH = 0.2  # of the step
 _PAST_BOUND = 0.1  # of the step: how far beyond a bound to aim, so as to land on it
+_OVERFLOWING = 1e20  # a nuisance parameter that has grown so large along a level profile will soon overflow
 _MOST_FAILURES = 9
 
 
@@ -25,14 +27,14 @@ class Course(NamedTuple):
     index: Array  # the target
     side: Array  # −1 for a lower end, +1 for an upper
     quantile: Array  # √W at the end
-    maximum: Array  # (p, lanes)
-    cost: Array  # f there
+    interior: Array  # (p, lanes): `Estimate.interior`
+    cost: Array  # f at the maximum
     beaten_below: Array
     noise: Array
 
     @classmethod
-    def of(cls, fit: Estimate, index: Array, side: Array, quantile: Array) -> "Course":
-        return cls(index, side, quantile, fit.point, fit.f, fit.beaten_below, fit.noise)
+    def of(cls, box: Box, fit: Estimate, index: Array, side: Array, quantile: Array) -> "Course":
+        return cls(index, side, quantile, fit.interior(box), fit.f, fit.beaten_below, fit.noise)
 
     @property
     def threshold(self) -> Array:
@@ -63,6 +65,7 @@ def follow_to_end(lanes: Lanes, box: Box, course: Course, start: ProfilePoint, s
     """From a point inside the region, with a first `step`, and the distance to a point outside or ∞."""
     xp, (origin,), zero = lanes.xp, start.t, lanes.full(0.0)
     bound = xp.where(course.side > 0, *target_range(box, course.index)[::-1])
+    step = xp.where(course.index < len(start.x), step, xp.maximum(step, _RESOLUTION * abs(origin)))
     z = _statistic(lanes, course, start.f) - course.quantile
     path = root.Path(course.side * origin, course.side * bound, step, z, zero, course.side * origin + outer)
     search = root.start(path)
@@ -81,10 +84,10 @@ def _advance(lanes: Lanes, box: Box, course: Course, path: root.Path, state: _St
     # Over a short step the scale is that of the profile, or the multiplier would be lost in rounding.
     scale = xp.minimum(1 / abs(slope), xp.minimum(trial - path.origin, xp.maximum(path.bound - trial, stride)))
     aim = Aim(
-        course.index[None], goal[None], scale[None], course.maximum, _NEAR_ENOUGH * stride[None], course.threshold
+        course.index[None], goal[None], scale[None], course.interior, _NEAR_ENOUGH * stride[None], course.threshold
     )
     start = inner._replace(slope=xp.where(inner.solved & (abs(slope * stride) < 1), inner.slope, 0.0))
-    point, arrived, infeasible = approach(lanes, box, aim, start)
+    point, arrived, infeasible, stuck = approach(lanes, box, aim, start)
 
     on_bound = (course.index < len(point.x)) & (pick(point.estimate, course.index) == bound)
     u, r = xp.where(on_bound, path.bound, side * point.t[0]), _statistic(lanes, course, point.f)
@@ -100,14 +103,19 @@ def _advance(lanes: Lanes, box: Box, course: Course, path: root.Path, state: _St
     blur = _LEAST_BLUR + 4 * course.noise + xp.where(limiting, _LIMIT_BLUR, 0.0)
     error = xp.sqrt(r**2 + blur) - r
     tolerance = xp.where(arrived, _TOLERANCE + 2 * error, 0.0)
-    search = root.step(path, state.search, value, error, tolerance, exhausted=inside | (point.f == xp.inf))
+    exhausted = inside | (point.f == xp.inf) | some(abs(inner.x) > _OVERFLOWING)
+    search = root.step(path, state.search, value, xp.where(arrived, error, xp.inf), tolerance, exhausted=exhausted)
 
-    beaten, at_edge = (point.f < course.beaten_below), infeasible & (r < course.quantile)
+    beaten, at_edge = (point.f < course.beaten_below), (infeasible | stuck) & (r < course.quantile)
+    at_edge = at_edge & (u >= path.origin - abs(path.origin) * _TOLERANCE)  # else it has crossed a pole
     found = search.status == End.FOUND
     doubtful = found & ~((abs(value.z) < _JUMP) & (course.noise < MOST_NOISE))
     status = xp.where(~search.done & (search.failures >= _MOST_FAILURES), End.FAILED, search.status)
     status = xp.where(beaten | doubtful, End.FAILED, xp.where(at_edge, End.AT_BOUND, status))
-    end = xp.where(at_edge, point.t[0], xp.where(found, side * search.root, bound))
+    end = xp.where(found, side * search.root, bound)
+    if lanes.has_functions:
+        exact = lanes.targets(point.estimate, course.index[None], order=0)[0][0]
+        end = xp.where(at_edge, side * xp.fmax(side * exact, side * point.t[0]), end)
     inner = choose(search.inner.u > state.search.inner.u, point, inner)
     last = choose(found | beaten | at_edge, point, inner)
     evaluations = state.ending.evaluations + point.evaluations

@@ -127,16 +127,17 @@ def _spread_best_branch(lanes: Lanes, box: Box, fit: Estimate, line: Tangent, st
     point = state.point
     left, right = (_uneven(lanes, point, way) & _neighbour(state.changed, way) for way in (-1, 1))
     source = [jax.tree.map(lambda a, way=way: _neighbour(a, way), (point.x, point.t)) for way in (-1, 1)]
-    given = box, line.index, scales(lanes, fit, line), fit.point
-    each, (box, index, scale, maximum) = lanes.fan_out(len(point.f), given)
+    given = box, line.index, scales(lanes, fit, line), fit.interior(box)
+    each, (box, index, scale, interior) = lanes.fan_out(len(point.f), given)
     flat = lanes.unfold(point)
-    start = ProfilePoint.at(each, *choose(lanes.unfold(left), *lanes.unfold(source)), flat.f)
+    x, t = choose(lanes.unfold(left), *lanes.unfold(source))
+    start = ProfilePoint.at(each, x, t, flat.f)
 
     def again(lanes: Lanes, box: Box, aim: Aim, start: ProfilePoint, point: ProfilePoint) -> ProfilePoint:
         return lower_of(point, hold(lanes, box, aim, start))
 
     new = lanes.fold(
-        each.only(lanes.unfold(left | right), again, (box, Aim(index, flat.t, scale, maximum), start, flat), flat)
+        each.only(lanes.unfold(left | right), again, (box, Aim(index, flat.t, scale, interior), start, flat), flat)
     )
     changed = (new.f < point.f - DISTINCT) | (
         (new.status != Status.NOT_CONVERGED) & (point.status == Status.NOT_CONVERGED)
@@ -174,7 +175,7 @@ def find_pieces(lanes: Lanes, box: Box, fit: Estimate, point: ProfilePoint, targ
 
     each, pool = Lanes(lanes.runner, lanes.sets[sets]), pool_of(lanes, box, fit)
     boxes, fits, pools, estimate = take((box, fit, pool, line.t[0]), sets)
-    course = Course.of(fits, np.full(1, target), side.astype(float), np.full(1, quantile))
+    course = Course.of(boxes, fits, np.full(1, target), side.astype(float), np.full(1, quantile))
     receding = some(fits.recession != 0) & (distance == np.inf)
     endless = each.only(receding, carried_off, (fits, course.index, course.side), each.full(False))
     known = Ending(side * np.inf, np.where(endless, End.OPEN, End.FAILED), start.x, start.f, start.f, start.f)

@@ -27,7 +27,8 @@ from jaxlik.status import End, Status
 
 _ONWARD = 0.3  # the first step from another branch, as a share of its distance from the estimate
 _BEYOND = 1e-3  # of the same distance: how far past an end a point must lie to count
-_FURTHER = 0.02  # and how far past a stop to look; test_a_bounded_target_is_never_open...
+_FURTHER = 0.02  # and how far past a stop to look; test_a_bounded_target_is_never_open_…
+_SLIVER = 1e-6  # of the range of the pool; test_a_saturated_target
 _MOST_STOPS = 2
 _MOST_BRANCHES = 8  # that one end moves through
 
@@ -93,7 +94,7 @@ def _end_lanes(lanes: Lanes, targets: np.ndarray, tree: tuple) -> tuple[Lanes, A
 def _fast_ends(
     lanes: Lanes, box: Box, fit: Estimate, targets: np.ndarray, quantile: float
 ) -> tuple[Ending, Array, Array]:
-    """`FAILED` where a careful search must decide; and each target with its standard error. All are (2m, ..., lanes)."""
+    """`FAILED` where a careful search must decide; and the targets and their errors. All are (2m, ..., lanes)."""
     each, index, side, (box, fit) = _end_lanes(lanes, targets, (box, fit))
     xp, line = lanes.xp, tangent(each, fit, index[None])
     t, stderr = line.t[0], spread_in(each, fit, line.gradient[0], 1 / line.precision[0, 0]).stderr
@@ -131,7 +132,10 @@ def _careful_ends(
     each, index, side, (boxes, fits, pools) = _end_lanes(lanes, targets, (box, fit, pool))
     t, gradient = each.targets(fits.x, index[None])
     step = quantile * natural_scale(each, fits, t[0], xp.where(xp.isfinite(gradient[0]), gradient[0], 1.0))
-    course, start = Course.of(fits, index, side, xp.full(1, quantile)), ProfilePoint.at(each, fits.point, t, fits.f)
+    course, start = (
+        Course.of(boxes, fits, index, side, xp.full(1, quantile)),
+        ProfilePoint.at(each, fits.point, t, fits.f),
+    )
     inputs = boxes, course, pools, t[0], start, step, each.full(xp.inf), lanes.unfold(ending)
     ending, disconnected = lanes.fold(end_on_best_branch(each, *inputs))
     return ending, disconnected, best(pool.better, best_of(lanes, ending.x, ending.f, ending.f < fit.beaten_below))
@@ -163,14 +167,22 @@ def end_on_best_branch(
     """
     xp, side = lanes.xp, course.side
     t = lanes.targets_at(xp.concatenate([lanes.full(start.x)[None], lanes.full(pool.x)]), course.index[None])[:, 0]
-    inside = (xp.vstack([start.f, lanes.full(pool.f)]) < course.threshold) & xp.isfinite(t)
+    f = xp.vstack([start.f, lanes.full(pool.f)])
+    inside = (f < course.threshold) & xp.isfinite(t)
     farthest = side * most(xp.where(inside, side * t, -xp.inf))
+    # Even a point outside shows that the target's range goes on, where it is saturated at the estimate.
+    outermost = most(xp.where(xp.isfinite(t) & (f < xp.inf), side * (t - t[0]), 0.0))
+    hint = xp.where(side * (farthest - t[0]) > 0, farthest, t[0] + side * _SLIVER * outermost)
     estimate = xp.where(xp.isfinite(estimate), estimate, 0.0)
+
+    # A target that is flat at the estimate has no scale of its own.
+    known = side * (farthest - start.t[0])
+    step = xp.where((step < _BEYOND * known) & (known < xp.inf), xp.minimum(known, 0.5 * outer), step)
 
     pending = (ending.status == End.FAILED) & xp.isfinite(start.t[0])
     start = start._replace(f=xp.where(pending, start.f, xp.inf))
     state = _State(ending, start, step, outer, lanes.full(0), pool.better.f < xp.inf)
-    ending = lanes.iterate(_next_branch, (box, course, pool, estimate, farthest), state).ending
+    ending = lanes.iterate(_next_branch, (box, course, pool, estimate, hint), state).ending
     return ending, (ending.status == End.FOUND) & _passes(farthest, side, ending.value, estimate)
 
 
@@ -179,7 +191,7 @@ def _passes(t: Array, side: Array, value: Array, estimate: Array) -> Array:
 
 
 def _next_branch(
-    lanes: Lanes, box: Box, course: Course, pool: Pool, estimate: Array, farthest: Array, state: _State
+    lanes: Lanes, box: Box, course: Course, pool: Pool, estimate: Array, hint: Array, state: _State
 ) -> _State:
     xp, side, moving = lanes.xp, course.side, state.start.f < np.inf
     ending = lanes.only(moving, follow_to_end, (box, course, state.start, state.step, state.outer), state.ending)
@@ -191,9 +203,9 @@ def _next_branch(
     found, last = ending.status == End.FOUND, lanes.targets(ending.x, course.index[None], order=0)[0][0]
     stopped = (ending.status == End.FAILED) | ((ending.status == End.AT_BOUND) & (course.index >= len(ending.x)))
     stopped = stopped & ~(ending.f < course.beaten_below) & (state.branches < _MOST_STOPS)
-    beyond = xp.fmax(side * farthest, side * last + _FURTHER * abs(last - estimate))
+    beyond = xp.fmax(side * hint, side * last + _FURTHER * abs(last - estimate))
     goal = xp.where(found, ending.value, side * beyond)
-    aim = Aim(course.index[None], goal[None], abs(goal - estimate)[None] / course.quantile, course.maximum)
+    aim = Aim(course.index[None], goal[None], abs(goal - estimate)[None] / course.quantile, course.interior)
     known = ProfilePoint.at(lanes, ending.x, aim.goal, course.threshold)
     known = known._replace(slope=ending.slope[None], status=xp.where(found, Status.OK, Status.NOT_CONVERGED))
     wanted = (found | stopped) & (aim.scale[0] > 0) & (aim.scale[0] < xp.inf)

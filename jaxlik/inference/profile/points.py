@@ -1,4 +1,4 @@
-"""Points of a profile: the maximum with some targets held at given values. Curves, tests and surfaces are made of these."""
+"""Points of a profile: the maximum with some targets held at given values. Curves and tests are made of these."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -14,11 +14,12 @@ from jaxlik.inference.profile.fast import follow_profile, near_quadratic
 from jaxlik.inference.profile.hold import Aim, ProfilePoint, hold
 from jaxlik.inference.profile.quadratic import Tangent, scales, tangent, target_range, with_values
 from jaxlik.inference.profile.shape import irregular
-from jaxlik.linalg.arrays import Array, choose, some
+from jaxlik.linalg.arrays import Array, choose, dot, some
 from jaxlik.searches.bounds import Box
 from jaxlik.status import Status
 
 _FEWEST_POINTS = 2048  # of a grid that are searched side by side, however large the model
+_THERE = 0.1  # in f: the most that a start may owe to missing the goal; test_a_mixture_weight_of_zero
 _LOWER = 1e-6  # in f
 
 
@@ -77,10 +78,10 @@ def _careful_points(
     lanes: Lanes, box: Box, fit: Estimate, line: Tangent, point: ProfilePoint, wanted: Array
 ) -> tuple[ProfilePoint, Better]:
     pool, top = pool_of(lanes, box, fit), ProfilePoint.at(lanes, fit.point, line.t, fit.f)
-    given = box, pool, line.index, scales(lanes, fit, line), top
-    each, (box, pools, index, scale, top) = lanes.fan_out(len(wanted), given)
+    given = box, pool, line.index, scales(lanes, fit, line), fit.interior(box), top
+    each, (box, pools, index, scale, interior, top) = lanes.fan_out(len(wanted), given)
     point, wanted = lanes.unfold((point, wanted & (pool.better.f == np.inf)))
-    inputs = box, pools, Aim(index, point.t, scale, top.x), top, point
+    inputs = box, pools, Aim(index, point.t, scale, interior), top, point
     return lanes.fold(each.only(wanted, _on_best_branch, inputs, point, searches=searches_in_pool(fit))), pool.better
 
 
@@ -106,7 +107,8 @@ def _improve(lanes: Lanes, box: Box, pool: Pool, aim: Aim, state: _State) -> _St
     other = lanes.only(state.start.f < xp.inf, hold, (box, aim, state.start), none)
     point = lower_of(state.point, other)
     # The pool has shown a more likely point there, so the one in hand is not the profile's.
-    refuted = state.restarted & ~other.solved & (state.point.f < xp.inf)
+    there = abs(dot(state.start.slope, aim.goal - state.start.t)) < _THERE
+    refuted = state.restarted & there & ~other.solved & (state.point.f < xp.inf)
     point = choose(refuted, none._replace(estimate=xp.nan * point.x, f=xp.nan * zero), point)
 
     start, f = state.start._replace(evaluations=zero), zero + xp.inf

@@ -14,9 +14,10 @@ from jaxlik.linalg.arrays import Array, Tree, diagonal, most, some
 from jaxlik.searches.bounds import Box
 
 _REACH = 4.0  # standard errors
-# W there, over the quadratic model's. It is also high where a straight line merely leaves a curved valley, so that side
-# has more room. In benchmarks/awkward, no data set with another branch comes near either.
-_LOWEST, _HIGHEST = 0.5, 6.0
+# The limits on W there, over the quadratic model's. It is also high where a straight line leaves a curved valley,
+# so that side has more room; benchmarks/awkward. But each joint of a piecewise model can hide a branch.
+_SMOOTH = 0.5, 6.0
+_JOINTED = 0.75, 1.33  # test_every_end_of_a_batch_is_on_the_best_branch[stick]
 _FOLD = 0.25  # of a target's largest change; test_a_function_that_folds_has_its_farther_end
 
 
@@ -33,7 +34,7 @@ def irregular(lanes: Lanes, box: Box, fit: Estimate, targets: Array) -> Array:
 
 
 def misfit(lanes: Lanes, box: Box, fit: Estimate) -> Array:
-    """(p, lanes): how far W is from 16, in units of what is allowed; ∞ if there is no standard error, or W cannot be had in the box."""
+    """(p, lanes): how far W is from 16, where 1 is allowed; ∞ with no standard error, or no W inside the box."""
     return once_for_each_fit(lanes, _misfit, box, fit)
 
 
@@ -46,11 +47,11 @@ def _misfit(lanes: Lanes, box: Box, fit: Estimate) -> Array:
     reach = _REACH * xp.sqrt(variance)
     # No point goes further in a coordinate than the one for that coordinate does.
     testable = fit.regular & (variance > 0) & (fit.x - reach > box.lower) & (fit.x + reach < box.upper)
-    free = box.lower < box.upper
+    free, (lowest, highest) = box.lower < box.upper, _JOINTED if lanes.has_joints else _SMOOTH
 
     def measure(lanes: Lanes, fit: Estimate) -> Array:
         ratio = 2 * (lanes.values_either_side(fit.x, _moves(lanes, fit)) - fit.f) / _REACH**2
-        return most(xp.where(ratio > 0, xp.maximum(_LOWEST / ratio, ratio / _HIGHEST), xp.inf))
+        return most(xp.where(ratio > 0, xp.maximum(lowest / ratio, ratio / highest), xp.inf))
 
     found = lanes.only(~some(free & ~testable), measure, (fit,), lanes.full(xp.where(testable, 0.0, xp.inf)))
     return xp.where(free, found, 0.0)

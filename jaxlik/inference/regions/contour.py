@@ -1,6 +1,6 @@
 """The edge of the joint confidence region of two targets: along rays where it is nearly an ellipse."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -133,10 +133,17 @@ def _by_outline(lanes: Lanes, box: Box, fit: Estimate, line: Tangent, ends: Ends
     may_branch = (box.lower < box.upper).sum(axis=0).max() > 2 or (line.index >= len(fit.x)).any()
 
     def attempt(
-        lanes: Lanes, fit: Estimate, line: Tangent, box: Box, region: Region, *rest: Any
+        lanes: Lanes,
+        fit: Estimate,
+        line: Tangent,
+        box: Box,
+        region: Region,
+        start: Nearest,
+        normal: Array,
+        rivals: Array,
     ) -> tuple[Nearest, Array]:
         """Also a start for another attempt, on the branch that beat this one."""
-        points = outline(lanes, box, region, *rest, count)
+        points = outline(lanes, box, region, start, normal, rivals, count)
         found = (points.status == End.FOUND) & (outside_window(region, points.t) == 0).all(axis=1)
         x, beaten = _beaten(lanes, box, fit, line, points.x, points.t, points.f, found)
         return points._replace(status=np.where(beaten, End.FAILED, points.status)), pick(x, beaten.argmax(axis=0))
@@ -192,8 +199,8 @@ def _beaten(
 ) -> tuple[Array, Array]:
     """For points on the first axis, the best that the pool of branches leads to, and whether that is better."""
     scale = _THIN * np.fmin(scales(lanes, fit, line), diagonal(line.precision) ** -0.5)
-    each, given = lanes.fan_out(len(f), (box, pool_of(lanes, box, fit), line.index, scale, fit.point))
-    (box, pool, index, scale, maximum), known = given, ProfilePoint.at(each, *lanes.unfold((x, t, f)))
-    inputs, otherwise = (box, pool, Aim(index, known.t, scale, maximum), known), (known, known.f)
+    each, given = lanes.fan_out(len(f), (box, pool_of(lanes, box, fit), line.index, scale, fit.interior(box)))
+    (box, pool, index, scale, interior), known = given, ProfilePoint.at(each, *lanes.unfold((x, t, f)))
+    inputs, otherwise = (box, pool, Aim(index, known.t, scale, interior), known), (known, known.f)
     best, lowest = lanes.fold(each.only(lanes.unfold(wanted), best_branch, inputs, otherwise, searches_in_pool(fit)))
     return best.x, lowest < f - _BEATEN

@@ -13,11 +13,12 @@ import numpy as np
 from jaxlik.engine.lanes import Lanes
 from jaxlik.inference.fit.maximum import careful
 from jaxlik.inference.profile.continuation import MOST_NOISE
-from jaxlik.linalg.arrays import EPS, Array, choose, dot, namespace, norm, outer, pick, some, times, total
+from jaxlik.linalg.arrays import Array, choose, dot, namespace, norm, outer, pick, some, times, total
 from jaxlik.searches import maximise, root
 from jaxlik.searches.bounds import Box
 from jaxlik.searches.maximise import CAREFUL, Stop
 from jaxlik.searches.protocol import Derivatives, Search
+from jaxlik.searches.tolerances import ROUNDING_IN_COST
 from jaxlik.status import End
 
 BETTER = 4  # in place of an `End`: the search met a better maximum
@@ -27,6 +28,7 @@ _RIVAL_WEIGHT = 10.0  # on ρ: with less, a start on another branch would slide 
 _TIE = 1e-3  # in W, and as a share of the distance: the main branch wins within this
 _EXACT, _CLOSE = 1e-9, 1e-6  # in W: for a point on the edge; and once the bracket has closed
 _RECEDING_BLUR = 1e-4  # in W, where a nuisance parameter runs off
+_ROUNDINGS = 8.0  # of f, in W
 _RESOLUTION = 1e-7  # relative, in ρ
 _JUMP = 0.1  # of the critical value: a miss in a bracket of `_TIGHT` ratio, which shows W to jump
 _TIGHT = 1.01
@@ -114,7 +116,7 @@ def nearest(
     """
     starts = np.concatenate([lanes.full(guess.x)[None], lanes.full(rivals)])
     is_rival = np.arange(len(starts))[:, None] > 0
-    each, (*inputs, point) = lanes.fan_out(len(starts), (box, region, goal, distance, guess))
+    each, (inputs, point) = lanes.fan_out(len(starts), ((box, region, goal, distance), guess))
     step = point.stiffness * lanes.unfold(np.where(is_rival, _RIVAL_WEIGHT, 1.0))
     _, regions, _, distances = inputs
     path = root.Path(np.zeros(1), _STEEPEST / distances, step, -np.sqrt(regions.critical), _RESOLUTION * step)
@@ -144,7 +146,8 @@ def _adjust(
     # A search that fails is taken to have been drawn outside.
     z = np.where(solved, np.sqrt(W) - np.sqrt(region.critical), np.inf)
     value = root.Value(rho, z, np.where(solved, dot(gap, times(follows, gap)) / np.sqrt(W), np.nan))
-    blur = 8 * region.noise + 64 * EPS * rho * norm(gap) + np.where(some(found.recession != 0), _RECEDING_BLUR, 0.0)
+    blur = _ROUNDINGS * (region.noise + ROUNDING_IN_COST * rho * norm(gap))
+    blur = blur + np.where(some(found.recession != 0), _RECEDING_BLUR, 0.0)
     search = root.step(path, old.search, value, 0 * z, 0.5 * (blur + _EXACT) / np.sqrt(region.critical))
 
     miss = abs(W - region.critical)
