@@ -39,6 +39,12 @@ def test_a_quadratic_likelihood_is_not_explored(monkeypatch):
     assert fit.test({"a": 3.0}).statistic == pytest.approx(4)
 
 
+def test_a_concave_likelihood_is_not_explored_for_meeting_a_bound(monkeypatch):
+    monkeypatch.setattr(branches, "_explore", None)
+    fit = jl.fit(lambda p: -0.5 * (p - np.array([-1.0, 0.5])) ** 2, np.ones(2), bounds={"": (0, None)})
+    assert fit.confint("[1]")["[1]"].upper == pytest.approx(0.5 + CRITICAL**0.5)
+
+
 def test_a_fit_is_explored_once_and_no_answer_depends_on_earlier_questions(monkeypatch):
     (x,), explore, calls = CAUCHY.data(10), branches._explore, []
     monkeypatch.setattr(branches, "_explore", lambda *given: calls.append(1) or explore(*given))

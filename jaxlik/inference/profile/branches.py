@@ -92,7 +92,7 @@ def pool_of(lanes: Lanes, box: Box, fit: Estimate) -> Pool:
     if lanes.matrix_free:
         point, none = lanes.full(fit.point), lanes.full(np.inf)
         return Pool(point[None][:0], none[None][:0], point, none > 0, Better(point, none))
-    return once_for_each_fit(lanes, _explore, box, fit)
+    return once_for_each_fit(_explore, lanes, box, fit)
 
 
 class _Line(NamedTuple):
