@@ -15,9 +15,7 @@ from jaxlik.searches.maximise import Optimum, Stop, Task
 
 NOISY = 1e-3  # rounding error in f; test_rounding_far_out_in_a_t_model_is_not_a_better_maximum
 _NOISY_SHARE = 1e-9  # of f, in addition; test_nulls_absurdly_far_from_the_estimate
-_APPROACHED = (
-    0.1  # a coordinate that ends within this share of the reference's distance from a bound was on its way there
-)
+_APPROACHED = 0.1  # of the reference's distance from a bound: a search that ends nearer was on its way there
 _NARROWING = 0.3  # of the gap
 _SECOND_ORDER = 2e-3  # b·s², in f; test_a_limiting_model_that_is_lost_in_rounding
 _AGREEMENT = 0.02  # in f, between two extrapolations in a row

@@ -97,9 +97,8 @@ def _advance(lanes: Lanes, box: Box, course: Course, path: root.Path, state: _St
     read = arrived | (inside & ~(state.search.level & (point.f > inner.f + NOISY)))
     slope = xp.where(arrived & ~on_bound, side * point.slope[0] / r, xp.nan)
     value = root.Value(xp.where(read, u, trial), xp.where(read, r - course.quantile, xp.nan), slope)
-    limiting = (point.status >= Status.DIVERGED) | some(
-        (point.x != point.estimate) & ((point.estimate == box.lower) | (point.estimate == box.upper))
-    )
+    approached = (point.x != point.estimate) & ((point.estimate == box.lower) | (point.estimate == box.upper))
+    limiting = (point.status >= Status.DIVERGED) | some(approached)
     blur = _LEAST_BLUR + 4 * course.noise + xp.where(limiting, _LIMIT_BLUR, 0.0)
     error = xp.sqrt(r**2 + blur) - r
     tolerance = xp.where(arrived, _TOLERANCE + 2 * error, 0.0)

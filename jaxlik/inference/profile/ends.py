@@ -15,7 +15,7 @@ from jaxlik.inference.fit.matrix_free import ready_for, spread_in
 from jaxlik.inference.profile.better import best, best_of, no_better
 from jaxlik.inference.profile.branches import DISTINCT, Pool, best_branch, pool_of, searches_in_pool
 from jaxlik.inference.profile.continuation import Course, Ending, follow_to_end
-from jaxlik.inference.profile.fast import FAR, MOST_NOISE, follow_profile
+from jaxlik.inference.profile.fast import FAR, QUIET, follow_profile
 from jaxlik.inference.profile.hold import Aim, ProfilePoint
 from jaxlik.inference.profile.quadratic import Tangent, natural_scale, tangent, target_range
 from jaxlik.inference.profile.recession import carried_off
@@ -114,7 +114,7 @@ def _fast_ends(
         limited = end.along == ray.limit
         near = ((end.along < FAR) & (limited | (end.along > 1 / FAR))) | ~xp.isfinite(line.precision[0, 0])
         fits = near & (~limited | (quantile**2 > 2 * (end.f - fit.f)))
-        good = end.success & fits & (end.slope[0] * step > 0) & (fit.noise < MOST_NOISE)
+        good = end.success & fits & (end.slope[0] * step > 0) & (fit.noise < QUIET)
         status = xp.where(good, xp.where(limited, End.AT_BOUND, End.FOUND), End.FAILED)
         value = xp.where(good, xp.where(limited, bound, t + end.along * step), xp.nan)
         return Ending(value, status, end.x, xp.where(good, end.f, fit.f), end.slope[0], end.evaluations)
@@ -132,10 +132,8 @@ def _careful_ends(
     each, index, side, (boxes, fits, pools) = _end_lanes(lanes, targets, (box, fit, pool))
     t, gradient = each.targets(fits.x, index[None])
     step = quantile * natural_scale(each, fits, t[0], xp.where(xp.isfinite(gradient[0]), gradient[0], 1.0))
-    course, start = (
-        Course.of(boxes, fits, index, side, xp.full(1, quantile)),
-        ProfilePoint.at(each, fits.point, t, fits.f),
-    )
+    course = Course.of(boxes, fits, index, side, xp.full(1, quantile))
+    start = ProfilePoint.at(each, fits.point, t, fits.f)
     inputs = boxes, course, pools, t[0], start, step, each.full(xp.inf), lanes.unfold(ending)
     ending, disconnected = lanes.fold(end_on_best_branch(each, *inputs))
     return ending, disconnected, best(pool.better, best_of(lanes, ending.x, ending.f, ending.f < fit.beaten_below))

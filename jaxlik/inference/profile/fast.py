@@ -12,7 +12,7 @@ from jaxlik.searches import follow
 from jaxlik.searches.bounds import Box
 
 FAR = 3  # so many times farther or nearer than the quadratic model says, a path may have jumped a ridge
-MOST_NOISE = 1e-4  # in f at the maximum
+QUIET = 1e-4  # the most rounding error in f at the maximum, for this path to be believed
 _RESTARTS = 4  # as the active set changes
 _SHORT_OF_BOUND = 0.8  # of the way, for a start
 _MARGIN = 0.1  # of the width of the box, at most

@@ -10,7 +10,7 @@ from jaxlik.inference.fit.matrix_free import densified
 from jaxlik.inference.profile.better import best_of, no_better
 from jaxlik.inference.profile.branches import best_branch, pool_of, searches_in_pool
 from jaxlik.inference.profile.ends import Ends, find_ends
-from jaxlik.inference.profile.fast import MOST_NOISE, follow_profile
+from jaxlik.inference.profile.fast import QUIET, follow_profile
 from jaxlik.inference.profile.hold import Aim, ProfilePoint
 from jaxlik.inference.profile.quadratic import Tangent, scales, tangent, target_range
 from jaxlik.inference.profile.shape import irregular
@@ -66,7 +66,7 @@ def find_contour(lanes: Lanes, box: Box, fit: Estimate, targets: np.ndarray, cri
 
     (aa, ab), (_, bb) = line.precision
     moving = every(np.stack([spread(fit, row).stderr > 0 for row in line.gradient]))
-    elliptic = fit.regular & (fit.noise < MOST_NOISE) & moving & (ab**2 < (1 - _DEGENERATE) * aa * bb)
+    elliptic = fit.regular & (fit.noise < QUIET) & moving & (ab**2 < (1 - _DEGENERATE) * aa * bb)
     edge = lanes.only(elliptic, quickly, (box, fit, line, edge), edge)
     doubted = (
         fit.usable & ~some(np.isnan(line.t)) & (some(edge.status != End.FOUND) | irregular(lanes, box, fit, line.index))
