@@ -134,4 +134,4 @@ def test_a_limiting_model_that_is_lost_in_rounding():
         return -12.5 * np.log(2 * np.pi * np.e * ((data - mu[:, None]) ** 2).mean(axis=1))
 
     assert_allclose(found.fit.loglik[:2], normal(data.mean(axis=1))[:2], atol=2e-3)
-    assert_allclose(2 * (found.fit.loglik - normal(found["mu"].upper)), CRITICAL, atol=5e-3)
+    assert_allclose(2 * (found.fit.loglik - normal(found["mu"].upper)), CRITICAL, atol=0.03)

@@ -106,15 +106,16 @@ def _advance(lanes: Lanes, box: Box, course: Course, path: root.Path, state: _St
     search = root.step(path, state.search, value, xp.where(arrived, error, xp.inf), tolerance, exhausted=exhausted)
 
     beaten, at_edge = (point.f < course.beaten_below), (infeasible | stuck) & (r < course.quantile)
-    at_edge = at_edge & (u >= path.origin - abs(path.origin) * _TOLERANCE)  # else it has crossed a pole
+    edge = point.t[0]
+    if lanes.has_functions:
+        exact = lanes.targets(point.estimate, course.index[None], order=0)[0][0]
+        edge = side * xp.fmax(side * exact, side * edge)
+    at_edge = at_edge & (side * edge >= path.origin - abs(path.origin) * _TOLERANCE)  # else it has crossed a pole
     found = search.status == End.FOUND
     doubtful = found & ~((abs(value.z) < _JUMP) & (course.noise < MOST_NOISE))
     status = xp.where(~search.done & (search.failures >= _MOST_FAILURES), End.FAILED, search.status)
     status = xp.where(beaten | doubtful, End.FAILED, xp.where(at_edge, End.AT_BOUND, status))
-    end = xp.where(found, side * search.root, bound)
-    if lanes.has_functions:
-        exact = lanes.targets(point.estimate, course.index[None], order=0)[0][0]
-        end = xp.where(at_edge, side * xp.fmax(side * exact, side * point.t[0]), end)
+    end = xp.where(at_edge, edge, xp.where(found, side * search.root, bound))
     inner = choose(search.inner.u > state.search.inner.u, point, inner)
     last = choose(found | beaten | at_edge, point, inner)
     evaluations = state.ending.evaluations + point.evaluations

@@ -23,6 +23,7 @@ from jaxlik.status import Status
 _MET = 1e-8  # the violation, in standard errors, at which a restriction holds
 _NEGLIGIBLE = 1e-4  # and the change in f that it still stands for
 _STEPS_BACK = 2.5  # a receding coordinate that moved less than so many of its steps is put back
+_STILL = 1e-12  # a relative move that is only rounding
 _FELT = 10.0  # the growth in some curvature, as ρ rises, at which the penalty outweighs f; test_a_saturated_target
 _MOST_SEARCHES, _MOST_FAILURES = 20, 3
 _MOST_FOR_FUNCTIONS = 80  # which cannot be fixed, and may span a hundred decades
@@ -106,7 +107,8 @@ def _search(lanes: Lanes, box: Box, aim: Aim, state: _State) -> _State:
     met = met & (abs(violation * point.slope) < _NEGLIGIBLE)
     arrived = point.solved & (every(met | (abs(violation) < aim.near_enough)) | (point.f > aim.high_enough))
     felt = some(curvature > _FELT * state.curvature) | (state.multipliers.stalls > 0)
-    multipliers = state.multipliers.updated(violation, aim.scale, point.solved, met, norm(point.x - before.x), felt)
+    move = norm(xp.where(abs(point.x - before.x) > _STILL * abs(before.x), point.x - before.x, 0.0))
+    multipliers = state.multipliers.updated(violation, aim.scale, point.solved, met, move, felt)
 
     # No penalty is high enough for a wildly unlikely value, but a parameter can simply be set to it. If that is a
     # bound at which f is not finite, and f was still rising on the way there, the likelihood is zero.
@@ -115,13 +117,14 @@ def _search(lanes: Lanes, box: Box, aim: Aim, state: _State) -> _State:
     impossible = pinned & ~xp.isfinite(point.f) & on_bound & rising
     infeasible = ~arrived & (impossible | (multipliers.infeasible & ~labels & xp.isfinite(before.f)))
     level = xp.where(every(abs(point.t - before.t) <= ROUNDING_IN_COST * abs(before.t)), state.level + 1, 0)
-    evaluations = before.evaluations + point.evaluations
-    point = choose(infeasible & ~point.solved, before, point)._replace(evaluations=evaluations)
+    # A ρ that is too high for the search ends the wait.
+    stuck = ~arrived & ~labels & (before.f < xp.inf) & (level >= xp.where(point.solved, _MOST_SEARCHES, _MOST_FAILURES))
+    failures, evaluations = state.failures + ~point.solved, before.evaluations + point.evaluations
+    point = choose((infeasible | stuck) & ~point.solved, before, point)._replace(evaluations=evaluations)
 
-    failures, approximate = state.failures + ~point.solved, some(aim.near_enough > 0)
+    approximate = some(aim.near_enough > 0)
     spent = state.searches >= xp.where(labels, _MOST_SEARCHES, _MOST_FOR_FUNCTIONS)
     spent = spent | (failures >= xp.where(approximate & labels, 1, _MOST_FAILURES))
-    stuck = ~arrived & ~labels & (point.f < xp.inf) & (level >= xp.where(spent, 2, _MOST_SEARCHES))
     done = arrived | infeasible | stuck | pinned | (spent & (approximate | ~labels))
     held = Held(point, arrived, infeasible, stuck)
     return _State(held, multipliers, curvature, level, spent, state.searches + 1, failures, done)
