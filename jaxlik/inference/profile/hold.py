@@ -23,7 +23,7 @@ from jaxlik.status import Status
 _MET = 1e-8  # the violation, in standard errors, at which a restriction holds
 _NEGLIGIBLE = 1e-4  # and the change in f that it still stands for
 _STEPS_BACK = 2.5  # a receding coordinate that moved less than so many of its steps is put back
-_STILL = 1e-12  # a relative move that is only rounding
+_STILL, _NO_RISE = 1e-6, 1e-9  # a relative move of the targets, and a rise in f; the empty cells of test_parameters.py
 _FELT = 10.0  # the growth in some curvature, as ρ rises, at which the penalty outweighs f; test_a_saturated_target
 _MOST_SEARCHES, _MOST_FAILURES = 20, 3
 _MOST_FOR_FUNCTIONS = 80  # which cannot be fixed, and may span a hundred decades
@@ -107,7 +107,8 @@ def _search(lanes: Lanes, box: Box, aim: Aim, state: _State) -> _State:
     met = met & (abs(violation * point.slope) < _NEGLIGIBLE)
     arrived = point.solved & (every(met | (abs(violation) < aim.near_enough)) | (point.f > aim.high_enough))
     felt = some(curvature > _FELT * state.curvature) | (state.multipliers.stalls > 0)
-    move = norm(xp.where(abs(point.x - before.x) > _STILL * abs(before.x), point.x - before.x, 0.0))
+    still = every(abs(point.t - before.t) <= _STILL * abs(before.t)) & ~(point.solved & (point.f > before.f + _NO_RISE))
+    move = xp.where(still, 0.0, norm(point.x - before.x))
     multipliers = state.multipliers.updated(violation, aim.scale, point.solved, met, move, felt)
 
     # No penalty is high enough for a wildly unlikely value, but a parameter can simply be set to it. If that is a
@@ -116,9 +117,9 @@ def _search(lanes: Lanes, box: Box, aim: Aim, state: _State) -> _State:
     rising = total((aim.goal - before.t) * before.slope) > NOISY
     impossible = pinned & ~xp.isfinite(point.f) & on_bound & rising
     infeasible = ~arrived & (impossible | (multipliers.infeasible & ~labels & xp.isfinite(before.f)))
-    level = xp.where(every(abs(point.t - before.t) <= ROUNDING_IN_COST * abs(before.t)), state.level + 1, 0)
+    level = xp.where(still, state.level + 1, 0)
     # A ρ that is too high for the search ends the wait.
-    stuck = ~arrived & ~labels & (before.f < xp.inf) & (level >= xp.where(point.solved, _MOST_SEARCHES, _MOST_FAILURES))
+    stuck = ~arrived & ~labels & (before.f < xp.inf) & (level >= xp.where(point.solved, _MOST_SEARCHES, 2))
     failures, evaluations = state.failures + ~point.solved, before.evaluations + point.evaluations
     point = choose((infeasible | stuck) & ~point.solved, before, point)._replace(evaluations=evaluations)
 
