@@ -164,7 +164,9 @@ def _with_trial(path: Path, old: State, new: State) -> State:
     onward = xp.where(onward < path.bound, onward, xp.where(old.trial >= short, path.bound, short))
 
     width, middle = outer.u - inner.u, _middle(path, inner.u, outer.u)
-    middle = xp.where(_closed(path, outer), inner.u + _TOWARDS_BOUND * width, middle)
+    middle = xp.where(
+        _closed(path, outer) | (new.level & (outer.u == path.bound)), inner.u + _TOWARDS_BOUND * width, middle
+    )
     # A reading that comes from a search may have failed, or left its branch, only because it began far away.
     stale = (width < _STALE * new.width) & (inner.slope * width < -0.5 * inner.z) & ~_closed(path, outer)
     stale = stale & (new.rereadings < _MOST_REREADINGS)
@@ -200,7 +202,7 @@ def _concluded(path: Path, state: State, value: Value, tolerance: Array, exhaust
     nearest = xp.where(closed, distance, xp.minimum(distance, xp.maximum(abs(inner.u), _NARROW**2 * distance)))
     narrow = width <= xp.maximum(path.resolution, _NARROW * nearest + 4 * EPS * abs(inner.u))
     lost = broken & ~closed & (width < _LOST * xp.maximum(distance, path.step))
-    long_enough = (trend.at >= _LEVEL_SPAN * xp.maximum(trend.since, path.size)) & (broken | (outer.u == xp.inf))
+    long_enough = (trend.at >= _LEVEL_SPAN * xp.maximum(trend.since, path.size)) & (broken | (outer.u >= path.bound))
     cut_short = broken & (state.failures >= _CONFIRMED) & (trend.at >= _FAR_ENOUGH * path.size)
     cut_short = cut_short | (exhausted & (trend.at >= abs(path.origin)))
     never = state.level & (long_enough | cut_short)

@@ -29,6 +29,7 @@ CASES = {
     "bound": (lambda u: u - 5, 3.0, 3.0, End.AT_BOUND),
     "not finite on the bound": (lambda u: np.where(u < 3, u - 5, nan), 3.0, 3.0, End.AT_BOUND),
     "infinite on the bound": (lambda u: np.where(u < 3, u - 5, inf), 3.0, 3.0, End.AT_BOUND),
+    "level up to a jump on the bound": (lambda u: np.where(u < 3, -1.0, 4.0), 3.0, 3.0, End.AT_BOUND),
     "just inside the bound": (lambda u: -np.log(1 - u / 3) - 13, 3.0, 3 - 3 * np.exp(-13), End.FOUND),
 }
 
