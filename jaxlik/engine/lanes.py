@@ -144,12 +144,10 @@ class Lanes:
         if not np.count_nonzero(mask):
             return otherwise
         chosen = np.flatnonzero(mask)
-        numbers = len(chosen) * searches * numbers_per_start(self.runner.objective.size) if searches else 1
-        parts = (
-            np.array_split(chosen, min(len(chosen), -(-numbers // self.runner.policy.block_numbers)))
-            if searches
-            else [chosen]
-        )
+        parts = [chosen]
+        if searches:
+            numbers = len(chosen) * searches * numbers_per_start(self.runner.objective.size)
+            parts = np.array_split(chosen, min(len(chosen), -(-numbers // self.runner.policy.block_numbers)))
         if len(parts[0]) == len(self):
             return jax.tree.map(self.full, function(self, *inputs))
         results = jax.tree.map(lambda whole: np.array(self.full(whole)), otherwise)

@@ -20,6 +20,7 @@ from jaxlik.engine.lanes import Lanes
 from jaxlik.inference.fit.estimate import Estimate, spread
 from jaxlik.inference.profile.ends import Ends
 from jaxlik.inference.profile.hold import ProfilePoint
+from jaxlik.inference.profile.quadratic import named_coordinates
 from jaxlik.linalg.arrays import Array, both, diagonal, dot, outer, times
 from jaxlik.linalg.dense import invert
 from jaxlik.searches.bounds import Box
@@ -150,7 +151,7 @@ def live_points(lanes: Lanes, box: Box, index: Array, goals: Array, point: Profi
         H = H - jnp.einsum("kpql,kl->pql", A, point.slope)
 
     H, a = lax.stop_gradient((H, a))
-    named = (index[:, None] == jnp.arange(len(x))[:, None]).any(axis=0)
+    named = named_coordinates(index, x)
     free = (box.lower < box.upper) & (named | ((point.estimate > box.lower) & (point.estimate < box.upper)))
     # Adding a multiple of aaᵀ changes no constrained step, and makes H definite.
     weights = [_AUGMENTED / dot(row, jnp.where(free, row / abs(diagonal(H)), 0.0)) for row in a]

@@ -4,27 +4,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from aliased_designs import DESIGNS, DOSE, ONES, Y, restricted
 from core_models import LINE, LOGISTIC, MEANS, regression, warned
 from numpy.testing import assert_allclose
 from scipy import stats
 
 import jaxlik as jl
-
-DOSE, Y = regression(0)["X"][:, 1], regression(0)["y"]
-ONES = np.ones(40)
-DESIGNS = {
-    "empty": np.column_stack([ONES, DOSE, 0 * DOSE]),
-    "duplicate": np.column_stack([ONES, DOSE, -20 * DOSE]),
-    "sum": np.column_stack([ONES, DOSE, 1 + DOSE]),
-    "full": regression(0)["X"],
-}
-
-
-def restricted(design, held):
-    """The df and W of a test that some coefficients of `LINE` are zero."""
-    rest = np.where(np.isin(range(3), held), 0.0, design)
-    squares = [((Y - each @ np.linalg.lstsq(each, Y)[0]) ** 2).sum() for each in (rest, design)]
-    return np.linalg.matrix_rank(design) - np.linalg.matrix_rank(rest), squares[0] - squares[1]
 
 
 @pytest.mark.parametrize("method", ["profile", "wald", "score"])

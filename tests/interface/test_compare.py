@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 import pytest
+from aliased_designs import DESIGNS, DOSE, Y, restricted
 from core_models import LINE, LOCATION, NORMAL, X, line, regression, warned
 from numpy import nan
 from numpy.testing import assert_allclose
@@ -40,23 +41,6 @@ def test_a_larger_model_that_fits_worse_has_no_test():
     data = regression(0)
     small, large = LINE.fit(data, fixed={"beta[0]": 0, "beta[2]": 0}), LINE.fit(data, fixed={"beta[1]": -9})
     assert np.isnan(warned("not nested", jl.compare, small, large).pvalue).all()
-
-
-DOSE, Y = regression(0)["X"][:, 1], regression(0)["y"]
-ONES = np.ones(40)
-DESIGNS = {
-    "empty": np.column_stack([ONES, DOSE, 0 * DOSE]),
-    "duplicate": np.column_stack([ONES, DOSE, -20 * DOSE]),
-    "sum": np.column_stack([ONES, DOSE, 1 + DOSE]),
-    "full": regression(0)["X"],
-}
-
-
-def restricted(design, held):
-    """The df and W of a test that some coefficients of `LINE` are zero."""
-    rest = np.where(np.isin(range(3), held), 0.0, design)
-    squares = [((Y - each @ np.linalg.lstsq(each, Y)[0]) ** 2).sum() for each in (rest, design)]
-    return np.linalg.matrix_rank(design) - np.linalg.matrix_rank(rest), squares[0] - squares[1]
 
 
 def mean_of(read, data, **options):

@@ -17,6 +17,7 @@ from jaxlik.inference.methods.draws import Draws, simulated
 from jaxlik.inference.methods.inversion import Question, Statistic, pose, profile_at, signed_root
 from jaxlik.inference.profile.hold import ProfilePoint
 from jaxlik.inference.profile.points import find_points
+from jaxlik.inference.profile.quadratic import named_coordinates
 from jaxlik.linalg.arrays import Array, choose, every, pick
 from jaxlik.linalg.selection import take
 from jaxlik.searches.bounds import Box
@@ -108,7 +109,7 @@ def held_cost(lanes: Lanes, box: Box, fit: Estimate, index: Array, goal: Array, 
 
     f, x = lanes.full(np.nan), start
     if (index < len(start)).all():
-        pinned = (index[:, None] == np.arange(len(start))[:, None]).any(axis=0)
+        pinned = named_coordinates(index, start)
         values = np.where(index[:, None] == np.arange(len(start))[:, None], goal[:, None], 0.0).sum(axis=0)
         lower, upper, start = (np.where(pinned, values, array) for array in (*box, start))
         held = find_maximum(lanes, Box(lower, upper), lanes.full(start))

@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxlik.engine.lanes import Lanes
 from jaxlik.inference.fit.estimate import Estimate
+from jaxlik.inference.profile.quadratic import named_coordinates
 from jaxlik.linalg.arrays import Array, dot, every, some, times, total
 from jaxlik.linalg.dense import invert, sweep
 from jaxlik.searches.bounds import Box
@@ -36,7 +37,7 @@ def predict_face(
     lanes: Lanes, box: Box, fit: Estimate, index: Array, gradient: Array, shift: Array, ray: Ray | None
 ) -> Face:
     """Where the k targets have moved by `shift`, and on along the `ray` if there is one."""
-    named = some(index[:, None] == np.arange(len(fit.x))[:, None])
+    named = named_coordinates(index, fit.x)
     # A target cannot move while every coordinate that it depends on is held.
     stuck = some((gradient != 0) & ((gradient == 0) | (fit.side != 0)).all(axis=1, keepdims=True))
     zero = lanes.full(0.0)

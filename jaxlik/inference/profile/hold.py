@@ -12,7 +12,7 @@ from jaxlik.engine.lanes import Lanes
 from jaxlik.inference.fit.estimate import Estimate
 from jaxlik.inference.fit.extrapolation import NOISY, climb_to_limit
 from jaxlik.inference.fit.maximum import careful
-from jaxlik.inference.profile.quadratic import with_values
+from jaxlik.inference.profile.quadratic import named_coordinates, with_values
 from jaxlik.linalg.arrays import Array, choose, diagonal, dot, every, norm, some, total
 from jaxlik.searches.bounds import Box
 from jaxlik.searches.constrained import Multipliers
@@ -113,7 +113,7 @@ def _search(lanes: Lanes, box: Box, aim: Aim, state: _State) -> _State:
 
     # No penalty is high enough for a wildly unlikely value, but a parameter can simply be set to it. If that is a
     # bound at which f is not finite, and f was still rising on the way there, the likelihood is zero.
-    on_bound = some(((point.x == box.lower) | (point.x == box.upper)) & _named(aim.index, point.x))
+    on_bound = some(((point.x == box.lower) | (point.x == box.upper)) & named_coordinates(aim.index, point.x))
     rising = total((aim.goal - before.t) * before.slope) > NOISY
     impossible = pinned & ~xp.isfinite(point.f) & on_bound & rising
     infeasible = ~arrived & (impossible | (multipliers.infeasible & ~labels & xp.isfinite(before.f)))
@@ -134,7 +134,7 @@ def _search(lanes: Lanes, box: Box, aim: Aim, state: _State) -> _State:
 def _minimise(lanes: Lanes, box: Box, aim: Aim, state: _State) -> tuple[ProfilePoint, Array]:
     """One inner search, and the diagonal of its Hessian. f is ∞ where the model is mostly rounding."""
     xp, before = lanes.xp, state.held.point
-    pin = state.pinned & _named(aim.index, before.x)
+    pin = state.pinned & named_coordinates(aim.index, before.x)
     start = xp.where(pin, with_values(before.x, aim.index, aim.goal), before.x)
     penalty = state.multipliers.penalty(aim.goal)
     penalty = penalty._replace(stiffness=xp.where(state.pinned, 0.0, penalty.stiffness))
@@ -156,8 +156,3 @@ def _minimise(lanes: Lanes, box: Box, aim: Aim, state: _State) -> tuple[ProfileP
     f = xp.where(credited, xp.maximum(f, before.f), f)
     point = ProfilePoint(xp.where(back, start, found.x), found.estimate, t, f, slope, status, found.evaluations)
     return point, abs(found.H[0] if lanes.matrix_free else diagonal(found.H))
-
-
-def _named(index: Array, x: Array) -> Array:
-    """(p, lanes): the coordinates that are targets."""
-    return some(index[:, None] == np.arange(len(x))[:, None])

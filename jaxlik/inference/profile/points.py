@@ -16,11 +16,11 @@ from jaxlik.inference.profile.quadratic import Tangent, scales, tangent, target_
 from jaxlik.inference.profile.shape import irregular
 from jaxlik.linalg.arrays import Array, choose, dot, some
 from jaxlik.searches.bounds import Box
+from jaxlik.searches.tolerances import SAME_LOGLIK
 from jaxlik.status import Status
 
 _FEWEST_POINTS = 2048  # of a grid that are searched side by side, however large the model
 _THERE = 0.1  # in f: the most that a start may owe to missing the goal; test_a_mixture_weight_of_zero
-_LOWER = 1e-6  # in f
 
 
 class Points(NamedTuple):
@@ -70,7 +70,7 @@ def fast_points(lanes: Lanes, box: Box, fit: Estimate, line: Tangent, goal: Arra
 
 def lower_of(point: ProfilePoint, other: ProfilePoint) -> ProfilePoint:
     """Of two searches for the same point."""
-    wins = other.solved & ~(point.solved & (other.f >= point.f - _LOWER))
+    wins = other.solved & ~(point.solved & (other.f >= point.f - SAME_LOGLIK))
     return choose(wins, other, point)._replace(evaluations=point.evaluations + other.evaluations)
 
 

@@ -3,10 +3,12 @@
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from jaxlik.engine.lanes import Lanes
 from jaxlik.inference.fit.estimate import Estimate
 from jaxlik.inference.fit.matrix_free import covariance_times, spread_in
-from jaxlik.linalg.arrays import Array, dot, namespace, pick, times, total
+from jaxlik.linalg.arrays import Array, dot, namespace, pick, some, times, total
 from jaxlik.linalg.dense import sweep
 from jaxlik.searches.bounds import Box
 
@@ -51,6 +53,11 @@ def natural_scale(lanes: Lanes, fit: Estimate, t: Array, gradient: Array) -> Arr
 def scales(lanes: Lanes, fit: Estimate, line: Tangent) -> Array:
     """The `natural_scale` of each target, (k, lanes)."""
     return lanes.xp.stack([natural_scale(lanes, fit, t, a) for t, a in zip(line.t, line.gradient)])
+
+
+def named_coordinates(index: Array, x: Array) -> Array:
+    """(p, lanes): the coordinates that are targets."""
+    return some(index[:, None] == np.arange(len(x))[:, None])
 
 
 def with_values(x: Array, index: Array, values: Array) -> Array:

@@ -1,7 +1,7 @@
 """Whether a likelihood is so near its quadratic model that no other branch need be looked for.
 
 The test takes 2p values, at θ̂ ± 4·cov[:, k]/√cov[k, k], where the quadratic model has W = 16. It is run on every data
-set, on every route, and it alone decides which are explored (`branches.py`).
+set, on every route, and those that fail it are explored (`branches.py`).
 """
 
 from collections.abc import Callable
